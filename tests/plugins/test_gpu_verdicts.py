@@ -12,7 +12,6 @@ from tests.plugins.conftest import EXPORTS
 
 FOLDER = Path(__file__).with_name("gpu")
 VERDICTS = json.loads((FOLDER / "verdicts.json").read_text())
-OUTSIDE = {"mobilenet_v2": 1}  # rows taken by a box outside the image, which only TensorFlow drops
 
 
 @pytest.mark.parametrize("name", VERDICTS)
@@ -23,7 +22,7 @@ def test_we_still_write_the_graph_that_gave_tensorflows_detections(name, model):
     assert signature["structure"] == VERDICTS[name]["structure"], "The graph has changed. Run it on a GPU again."
     for batch in ["batch_1"] if name == "mask_rcnn" else ["batch_1", "batch_2"]:
         rows = VERDICTS[name][batch][signature["outputs"][0]["name"]]
-        assert rows["matched"] + OUTSIDE.get(name, 0) == rows["expected"] == rows["found"] > 0
+        assert rows["matched"] == rows["expected"] == rows["found"] > 0
 
 
 def test_the_mask_rcnn_engine_gave_the_results_of_nvidias_file(shared):

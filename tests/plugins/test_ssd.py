@@ -23,6 +23,7 @@ def prepare(path, outputs=(), **settings):
     ("name", "toolchain"),
     [
         (ZOO, "tf1.14-keras2.1.3"),  # clips its boxes before suppression
+        ("ssd/mobilenet_v2.pb", "tf1.14-keras2.1.3"),  # one of its best boxes is wholly outside the image
         ("ssdlite.pb", "tf1.14-keras2.1.3"),
         ("oblong.pb", "tf1.14-keras2.1.3"),
         ("softmax.pb", "tf1.14-keras2.1.3"),
@@ -55,7 +56,8 @@ def test_every_setting_is_read_from_the_graph(name, classes, threshold, maps, mo
     assert grid["aspectRatios"] == [1, 2, 0.5, 3, 0.3333]
     assert prepared.preprocessing["mean"] == [127.5] * 3
     assert prepared.preprocessing["scale"] == pytest.approx(2 / 255)
-    assert ["topK" in note for note in prepared.notes] == [True]
+    assert "topK" in prepared.notes[0]
+    assert ["outside the image" in note for note in prepared.notes[1:]] == [True] * ("outside/step" not in graph)
 
 
 def test_normalising_before_the_resize_is_read_too(model):
@@ -104,7 +106,7 @@ def test_an_edited_graph_gets_a_message(model):
 
 
 def test_a_limit_for_each_class_is_reported(model):
-    assert "at most 10 detections of each class" in prepare(model("softmax.pb"))[1].notes[0]
+    assert "at most 10 detections of each class" in prepare(model("softmax.pb"))[1].notes[-1]
 
 
 def test_tensorflows_output_names_mean_the_plugin(model):

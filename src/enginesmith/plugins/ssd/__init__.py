@@ -99,9 +99,9 @@ def _add_suppression(
         raise reader.unsupported("keeps negative scores, which NMS_TRT can't sort", "Give it a `score_converter`.")
     priors = anchors.compute(reader, boxes.anchors)
     build = layers.Builder(reader.graph, len(priors))
-    locations = build.join("concat_box_loc", boxes.heads, 4)
+    locations, penalties = build.join("concat_box_loc", boxes.heads, 4), None
     if suppression.clips_first:
-        locations = build.clipped_corners(locations, priors, boxes.factors)
+        locations, penalties = build.clipped_corners(locations, priors, boxes.factors)
     y, x, height, width = boxes.factors
     top = min(max(CANDIDATES, 4 * keep), MAX_TOP_K, len(priors))
     build.plugin(
@@ -109,7 +109,7 @@ def _add_suppression(
         "NMS_TRT",
         locations,
         build.priors(priors, [x, y, width, height]),
-        build.confidences(scores),
+        build.confidences(scores, penalties),
         inputOrder=[0, 2, 1],
         numClasses=scores.classes,
         backgroundLabelId=0 if scores.background else -1,
@@ -121,10 +121,16 @@ def _add_suppression(
         topK=top,
         keepTopK=min(keep, top),
     )
-    reader.graph[DETECTIONS].attrs["unlimited"] = {"topK": len(priors), "drops_empty": suppression.drops_empty}
-    if top == len(priors):
-        return []
-    return [
-        f"NMS_TRT suppresses among each class's best {top} boxes (topK), and the model among all {len(priors)}. "
-        f"Results differ only where more than {top} boxes of one class outscore the last detection."
-    ]
+    drops_empty = suppression.drops_empty and not penalties
+    reader.graph[DETECTIONS].attrs["unlimited"] = {"topK": len(priors), "drops_empty": drops_empty}
+    limits = []
+    if top < len(priors):
+        limits.append(
+            f"NMS_TRT suppresses among each class's best {top} boxes (topK), and the model among all {len(priors)}. "
+            f"Results differ only where more than {top} boxes of one class outscore the last detection."
+        )
+    if drops_empty:
+        limits.append(
+            "NMS_TRT keeps a box that is wholly outside the image, as a row with no area. The model drops it."
+        )
+    return limits

@@ -12,6 +12,8 @@ from enginesmith.plugins.steps import joined_anchors, plugin_node
 
 FLOAT, INT = DType("float32"), DType("int32")
 Y, X, H, W = range(4)  # the columns of a box's offsets
+# Relu6 turns a distance times STEEP into a step. Times PENALTY, that sinks any logit, and half precision holds it.
+STEEP, PENALTY = 10000.0, -100.0
 
 
 class Builder:
@@ -54,8 +56,8 @@ class Builder:
         rows = [self.reshape(f"{name}/rows_{at}", head, -1, width, 1) for at, head in enumerate(heads)]
         return self.plugin(name, "FlattenConcat_TRT", *rows)
 
-    def confidences(self, scores: Scores) -> str:
-        """Logits where NMS_TRT applies the sigmoid, and otherwise scores."""
+    def confidences(self, scores: Scores, penalties: str | None) -> str:
+        """Logits where NMS_TRT applies the sigmoid, and otherwise scores. Each box's penalty is added to them."""
         tensor = self.join("concat_box_conf", scores.heads, scores.classes)
         if scores.factor != 1:
             tensor = self.op("scores/scaled", "Mul", tensor, self.floats("scores/factor", [scores.factor]))
@@ -63,6 +65,10 @@ class Builder:
             rows = self.reshape("scores/rows", tensor, self.count, 1, scores.classes)
             tensor = self.op("scores/softmax", "Softmax", rows)
             tensor = self.reshape("scores/flat", tensor, self.count * scores.classes, 1, 1)
+        if penalties:
+            rows = self.reshape("scores/by_anchor", tensor, 1, self.count, scores.classes)
+            tensor = self.op("scores/penalised", "Add", rows, penalties)
+            tensor = self.reshape("scores/inside", tensor, self.count * scores.classes, 1, 1)
         return tensor
 
     def priors(self, boxes: list[Box], variances: list[float]) -> str:
@@ -74,8 +80,9 @@ class Builder:
         node = joined_anchors(self.graph, "concat_priorbox", layers)
         return self.graph.add(node.name, node.op, node.inputs, **node.attrs)
 
-    def clipped_corners(self, offsets: str, boxes: list[Box], factors: list[float]) -> str:
-        """How far each corner moves, in sides of its anchor, once the box is decoded and clipped to the image.
+    def clipped_corners(self, offsets: str, boxes: list[Box], factors: list[float]) -> tuple[str, str]:
+        """How far each corner moves, in sides of its anchor, once the box is decoded and clipped to the image; and
+        penalties for the boxes that are wholly outside it, which TensorFlow drops and NMS_TRT would keep.
 
         NMS_TRT clips only after it has compared the boxes. Measuring from the anchor keeps the numbers small, so
         that they survive low precision. The corners xmin, ymin, xmax and ymax are worked on as four channels.
@@ -93,13 +100,23 @@ class Builder:
         after = self._excess("corners/after_1", moved, [(1 - at) / side for at, side in places])
         moved = self.op("corners/clipped", "Sub", self.op("corners/raised", "Add", moved, before), after)
         moved = self.op("corners/by_anchor", "Transpose", moved, self.ints("corners/order", [0, 2, 3, 1]))
-        return self.reshape("corners/flat", moved, self.count * 4, 1, 1)
+        return self.reshape("corners/flat", moved, self.count * 4, 1, 1), self._penalties(before, after)
+
+    def _penalties(self, before: str, after: str) -> str:
+        """A box is outside if it ends before the image starts, or starts after the image ends."""
+        early = self._mix("outside/early", before, [0, 0, STEEP, STEEP], 1, 1, 4, 1)
+        late = self._mix("outside/late", after, [STEEP, STEEP, 0, 0], 1, 1, 4, 1)
+        step = self.op("outside/step", "Relu6", self.op("outside/distance", "Add", early, late))
+        return self.op("outside/penalty", "Mul", step, self.floats("outside/weight", [PENALTY]))
 
     def _pick(self, name: str, rows: str, columns: tuple[int, ...], factors: list[float]) -> str:
         """A channel for each of these columns, multiplied by the column's factor."""
         weights = [factor * (at == column) for at, factor in enumerate(factors) for column in columns]
-        kernel = self.floats(f"{name}/kernel", weights, 1, 4, 1, len(columns))
-        return self.op(name, "Conv2D", rows, kernel, strides=[1, 1, 1, 1], padding="VALID", data_format="NCHW")
+        return self._mix(name, rows, weights, 1, 4, 1, len(columns))
+
+    def _mix(self, name: str, tensor: str, weights: list[float], *shape: int) -> str:
+        kernel = self.floats(f"{name}/kernel", weights, *shape)
+        return self.op(name, "Conv2D", tensor, kernel, strides=[1, 1, 1, 1], padding="VALID", data_format="NCHW")
 
     def _excess(self, name: str, tensor: str, bounds: list[float]) -> str:
         """By how much each value is above its bound. TensorRT's parser has no minimum or maximum with a constant."""

@@ -41,6 +41,8 @@ def plugin(out: Builder, node: Node, *names: str) -> Placed | list[Array]:
             made = _as_it_is(out, node, *kept, operands)
             if unlimited.get("topK", 0) > fields.get("topK", 0):
                 out.notes.append(f"{kept[0]} suppresses among each class's best {fields['topK']} boxes, not among all.")
+            if unlimited.get("drops_empty"):
+                out.notes.append(f"{kept[0]} keeps a box that is wholly outside the image, as a row with no area.")
         else:
             _require_suppression(node, out.platform)
             made = FORMS[kind](fields | unlimited, *operands)
