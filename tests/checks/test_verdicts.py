@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 
 from tests.conversion import gpu_cases
-from tests.conversion.support import CASES, GOLDEN, agrees, assert_same, run
+from tests.conversion.support import CASES, GOLDEN, Sketch, agrees, assert_same, run
 
 RANDOM = gpu_cases.nvidias_graphs()
-# TensorRT misreads a node of each, but a pool drops the row that it fails to pad, and x - x is 0 in any layout.
-RIGHT_BY_ACCIDENT = "3093", "3121"
+# TensorRT misreads a node of each. But a pool drops the row that it fails to pad, x - x is 0 in any layout, and a pool
+# that sees only padding gives 0 whatever the input.
+RIGHT_BY_ACCIDENT = "3093", "3121", "3169"
 CONVERTED = [name for name in CASES if (GOLDEN / name / "expected.uff").exists()]
 # The output of `bug_deconv_dilation` could not be checked, but it lacks the dilation.
 SAME_AS = {"transposed": "wrong", "unchecked": "wrong", "abort": "refused"}
@@ -57,3 +58,33 @@ def test_a_random_graph_gets_tensorrts_verdict(seed, graph, check, parser, tmp_p
     elif not done.errors:  # by a registration that was not among those
         found = run(parser, tmp_path / "model.uff", done.result["inputs"], graph["outputs"], arrays)
         assert all(map(agrees, found, (arrays[name] for name in graph["outputs"])))
+
+
+def test_a_gpu_has_judged_over_a_hundred_random_graphs():
+    assert sum(all(each["verdict"] for each in graph["runs"]) for graph in RANDOM.values()) >= 100
+
+
+@pytest.mark.parametrize(
+    ("size", "cut", "verdict"),
+    [
+        (1, slice(None, None, -1), "right"),
+        (5, slice(1, 2, 3), "right"),
+        (5, slice(0, 2, 2), "wrong"),
+        (5, slice(0, 5, 2), "refused"),
+        (5, slice(3, 0, -1), "refused"),
+        (5, slice(0, 9, 1), "refused"),
+    ],
+)
+def test_the_parser_counts_a_slices_elements_as_if_its_step_were_one(size, cut, verdict, check, parser, tmp_path):
+    sketch, x = Sketch(), np.arange(24 * size, dtype="float32").reshape(2, 3, size, 4)
+    bounds = [0, 0, cut.start or 0, 0], [0, 0, cut.stop or 0, 0], [1, 1, cut.step, 1]
+    masks = dict.fromkeys(("begin_mask", "end_mask"), 0b1111 if cut.start is None else 0b1011)
+    operands = sketch.placeholder(3, size, 4, op="Input"), *(sketch.value(bound, "int32") for bound in bounds)
+    sketch.node("y", "StridedSlice", *operands, shrink_axis_mask=0, **masks)
+    result = check(sketch).result
+    try:
+        (found,) = run(parser, tmp_path / "sketch.uff", result["inputs"], ["y"], {"x": x})
+        parsed = "right" if agrees(found, x[:, :, cut]) else "wrong"
+    except RuntimeError:
+        parsed = "refused"
+    assert result["verdict"] == parsed == verdict

@@ -47,7 +47,8 @@ def deconvolution(x, outputs, window, weights, bias, stride=(1, 1), groups=1, **
 
 def pooling(x, function, window, stride=(1, 1), exclusive=True, **settings):
     found = windows(x, window, stride, fill=np.nan if exclusive or function == 0 else 0, **settings)
-    return (np.nanmax, np.nanmean)[function](found, (-2, -1))
+    in_the_padding = np.isnan(found).all((-2, -1), keepdims=True)  # such a window gives 0 on a GPU
+    return (np.nanmax, np.nanmean)[function](np.where(in_the_padding, 0, found), (-2, -1))
 
 
 def dense(x, outputs, weights, bias):

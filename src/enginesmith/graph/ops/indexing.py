@@ -90,12 +90,13 @@ class StridedSlice(Op):
         for axis, size in enumerate(held.layout.shape, 1):
             first = 0 if self._masked(node, "begin", axis) else begin[axis]
             last = size if self._masked(node, "end", axis) else end[axis] + size * (end[axis] < 0)
-            if strides[axis] != 1 or not 0 <= first < last <= size:
+            step = strides[axis]
+            taken.append(range(first, first + (last - first) * step, step))  # it counts as if the step were 1
+            if not (0 <= first < min(last, size) and 0 <= taken[-1][-1] < size):
                 raise parser.fault(node, f"it would read beyond axis {axis}", "refused")
-            taken.append(range(first, last))
         labels = parser.labels(node, x)
         if len(picks[0]) != facts[x].shape[0] or taken != [picks[axis] if axis else range(1) for axis in labels]:
-            raise parser.fault(node, f"it holds {x!r} as {list(held.layout.shape)}, and cuts other axes")
+            raise parser.fault(node, f"it holds {x!r} as {list(held.layout.shape)}, and takes other elements")
         return parser.result(node, labels, held.order)
 
     def rewrite(self, node: Node, out: Rewriter) -> Placed:
