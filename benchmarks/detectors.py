@@ -23,7 +23,7 @@ MODELS = {
 
 
 def check(name: str, batch: int, folder: Path, options: list[str]) -> None:
-    """A build compares its engine with TensorFlow on two different images, `batch` at a time."""
+    """A build compares its engine with TensorFlow on two different images: `batch` at a time, and singly."""
     recipe = folder / "detector.yaml"
     recipe.write_text(
         json.dumps({"format": 1, "source": {"frozen": {"graph": "model.pb"}}, "engine": {"batch": batch}})
@@ -33,8 +33,10 @@ def check(name: str, batch: int, folder: Path, options: list[str]) -> None:
     engines = [] if done.returncode else json.loads(done.stdout).get("engines", [])
     if not engines:
         sys.exit(f"{name} gave no verified engine. If this machine has no GPU, name a --target.")
-    rows = next(report for report in engines[0]["verification"]["outputs"].values() if "matched" in report)
-    measuring.row(name, batch, rows["expected"], rows["found"], rows["matched"], f"{rows['error']:.1g}")
+    verification = engines[0]["verification"]
+    for size, reports in {1: verification.get("singly"), batch: verification["outputs"]}.items():
+        rows = next(report for report in reports.values() if "matched" in report)
+        measuring.row(name, size, rows["expected"], rows["found"], rows["matched"], f"{rows['error']:.1g}")
 
 
 def main() -> None:
@@ -46,8 +48,7 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as folder:
             seed = [sys.executable, SHARED / "tools" / "seed_weights.py", MODELS[name], Path(folder, "model.pb")]
             subprocess.run(seed, check=True)
-            for batch in (1,) if name == "mask_rcnn" else (1, 2):
-                check(name, batch, Path(folder), options)
+            check(name, 1 if name == "mask_rcnn" else 2, Path(folder), options)
 
 
 if __name__ == "__main__":

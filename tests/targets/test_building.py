@@ -65,6 +65,12 @@ def test_planar_input_and_a_batch_larger_than_the_samples(project, board):
     assert record["verification"]["samples"] == 6
 
 
+def test_an_engine_that_is_right_only_on_full_batches_is_not_delivered(project, board):
+    project.targets(board=board(partial=1.5))
+    project.recipe(batch=2)
+    assert "given one sample at a time, output is off by 0.5" in project.build(status=1)
+
+
 def test_an_engine_that_disagrees_is_not_delivered_and_the_old_one_goes(project, board):
     project.targets(board=board())
     project.build()
@@ -241,6 +247,15 @@ def test_the_locked_timing_cache_repeats_the_engine(project, board):
     assert "which the lock pins, has changed" in project.build(status=1)
     project.run("lock", "relu.yaml", "--target", "board")
     project.build()
+
+
+@pytest.mark.skipif(subprocess.call(["setarch", "-R", "true"]), reason="this system keeps addresses random")
+def test_pointers_that_tensorrt_leaves_in_a_plan_repeat(project, board):
+    leak = "import ctypes; padding = ctypes.cast(ctypes.CDLL(None).malloc, ctypes.c_void_p).value"
+    project.targets(board=board(build=leak))
+    project.run("lock", "relu.yaml", "--target", "board")
+    assert "matches its lock" in project.run("reproduce", "relu.yaml", "--target", "board")
+    assert project.build()["notes"] == []
 
 
 def test_a_release_with_no_timing_cache_says_so(project, board):

@@ -35,7 +35,11 @@ class Memory:
         exec(compile(SOURCES[module.__name__], module.__name__, "exec"), vars(module))
 
 sys.meta_path.insert(0, Memory())
-from enginesmith_target import agent
+"""
+SERVE = """
+exec(IMPORTER)
+from enginesmith_target import agent, supervisor
+supervisor.importer = IMPORTER
 agent.serve()
 """
 
@@ -76,8 +80,9 @@ class Connection:
             f"enginesmith_target.{path.stem}".removesuffix(".__init__"): path.read_text("utf-8")
             for path in WORKER.glob("*.py")
         }
+        importer = f"SOURCES = {sources!a}\n{LOADER}"
         with contextlib.suppress(Dropped):
-            self._write([json.dumps(f"SOURCES = {sources!a}\n{LOADER}").encode() + b"\n"])
+            self._write([json.dumps(f"IMPORTER = {importer!a}\n{SERVE}").encode() + b"\n"])
         if not any(line.strip() == GREETING.encode() for line in self._from):
             raise HostError(self._diagnosis())
 

@@ -2,7 +2,8 @@
 
 It offers only what the release in BOARD_TENSORRT offers. Whatever the model, its parsers make the layers `relu`,
 `layer1`, `layer2` and `layer3`, which compute a ReLU; shuffles are computed for real. `layer2` loses accuracy below
-FP32 by the factor BOARD_ERROR. BOARD_BUILD is Python that runs in the middle of a build.
+FP32 by the factor BOARD_ERROR. A batch that is not full is off by the factor BOARD_PARTIAL. BOARD_BUILD is Python that
+runs in the middle of a build.
 """
 
 import ctypes
@@ -277,6 +278,7 @@ class Builder:
             "workspace": getattr(config, "pool", None) or config.max_workspace_size,
             "dla": getattr(config, "DLA_core", None),
             "timings": config.cache.decode(),
+            "padding": scope.get("padding"),
             "calibration": list(_calibrate(network, config.int8_calibrator)) if "INT8" in config.flags else None,
         }
         return Engine(network, 1 if network.explicit else self.max_batch_size, facts)
@@ -341,6 +343,8 @@ class Context:
             inputs = {tensor.name: arrays[tensor] for tensor in network.inputs}
             for tensor in network.outputs:
                 arrays[tensor][...] = tensor.value(inputs, precision != "fp32")
+                if batch < self.engine.max_batch_size:
+                    arrays[tensor] *= float(os.environ.get("BOARD_PARTIAL", 1))
             time.sleep((MILLISECONDS[precision] + pinned) * float(os.environ.get("BOARD_PACE", 0)) / 1000)
 
         self.kept.append(ctypes.CFUNCTYPE(None)(work))

@@ -1,5 +1,6 @@
 """What the machine says about itself, read without TensorRT, CUDA or root."""
 
+import ctypes
 import glob
 import os
 import platform
@@ -14,6 +15,7 @@ from .faults import Json
 # Bits of nvidia-smi's clocks_throttle_reasons that mean a slowdown.
 SLOWDOWNS = {0x4: "power cap", 0x8: "hardware slowdown", 0x20: "heat", 0x40: "heat", 0x80: "power brake"}
 GPU_CLOCKS = re.compile(r"gpu|gp10b|gv11b|ga10b")
+ADDR_NO_RANDOMIZE, ASK_PERSONALITY = 0x40000, 0xFFFFFFFF
 
 
 def read(path: str) -> str:
@@ -118,3 +120,18 @@ def kills_for_memory() -> Optional[int]:
     """How many processes the kernel has killed for memory. JetPack 4's kernel does not count them."""
     count = _find(r"^oom_kill (\d+)", read("/proc/vmstat"))
     return None if count is None else int(count)
+
+
+def has_fixed_addresses() -> bool:
+    """Whether a program that starts now finds its libraries and its stack where it did the last time."""
+    for_everyone = read("/proc/sys/kernel/randomize_va_space").strip() == "0"
+    return for_everyone or bool(_personality(ASK_PERSONALITY) & ADDR_NO_RANDOMIZE)
+
+
+def fix_addresses() -> None:
+    """For the programs that this process starts, if it may. Docker's default seccomp profile says no."""
+    _personality(_personality(ASK_PERSONALITY) | ADDR_NO_RANDOMIZE)
+
+
+def _personality(wanted: int) -> int:
+    return max(0, int(ctypes.CDLL(None).personality(ctypes.c_ulong(wanted))))

@@ -6,7 +6,7 @@ import os
 import time
 from typing import Any, Callable, Dict, List
 
-from . import calibration, cuda, network, preflight, releases, rewrites
+from . import board, calibration, cuda, network, preflight, releases, rewrites
 from .faults import USAGE, Fault, Json
 from .settings import PLAN, TIMING_CACHE
 
@@ -44,6 +44,8 @@ def build(job: Json, files: Dict[str, str], out: str, facts: Json, say: Callable
     notes = []
     if "timing_cache" in files and not timed:
         notes.append("TensorRT did not accept the locked timing cache. Run `enginesmith lock --target` for a new one.")
+    if cache is not None and not board.has_fixed_addresses():
+        notes.append("This system keeps addresses random, as Docker does, so a rebuild may differ in unused bytes.")
     if not releases.can_rewire() and any(binding.get("permutation") for binding in bindings):
         notes.append(f"TensorRT {facts['tensorrt']} cannot add a transpose, so the engine takes the parser's layout.")
     return {

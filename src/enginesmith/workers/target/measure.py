@@ -83,7 +83,7 @@ def _clocks_under_load(session: Session) -> Json:
 
 
 def _slowest_layers(session: Session) -> List[Any]:
-    times = session.engine.profile(list(session.addresses.values()), PROFILED_RUNS)
+    times = session.engine.profile(list(session.addresses.values()), session.stream.handle.value, PROFILED_RUNS)
     typical = {name: float(np.median(values)) for name, values in times.items()}
     total = sum(typical.values()) or 1
     slowest = sorted(typical, key=typical.__getitem__, reverse=True)[:SLOWEST_LAYERS]

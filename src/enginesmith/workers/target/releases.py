@@ -251,7 +251,7 @@ class Engine:
             self.context.set_tensor_address(tensor["name"], address)
         return functools.partial(self.context.execute_async_v3, stream)
 
-    def profile(self, addresses: List[int], runs: int) -> Dict[str, List[float]]:
+    def profile(self, addresses: List[int], stream: int, runs: int) -> Dict[str, List[float]]:
         """Each layer's times in milliseconds. The context stays slow afterwards."""
         trt = tensorrt()
         times: Dict[str, List[float]] = {}
@@ -264,8 +264,10 @@ class Engine:
         for _ in range(runs):
             if self.implicit_batch:
                 self.context.execute(self.batch, addresses)
-            else:
+            elif _major() < 8:
                 self.context.execute_v2(addresses)
+            else:  # it waits when profiled. 8.5's execute_v2 goes wrong where a size depends on the data.
+                self.enqueuer(addresses, self.batch, stream)()
         return times
 
     def close(self) -> None:

@@ -40,13 +40,16 @@ class Session:
         self.stream.close()
         self.engine.close()
 
-    def run(self, inputs: Any) -> Arrays:
-        """Outputs by name for `inputs`: arrays by name, or a lone array. Batch first, of any length."""
-        arrays = self._checked(inputs)
+    def run(self, inputs: Any, at_once: Optional[int] = None) -> Arrays:
+        """Outputs by name for `inputs`: arrays by name, or a lone array. Batch first, of any length.
+
+        They go through the engine in full batches, or `at_once` at a time.
+        """
+        arrays, step = self._checked(inputs), min(at_once or self.batch, self.batch)
         total = len(next(iter(arrays.values())))
         parts = []
-        for start in range(0, total, self.batch):
-            count = min(self.batch, total - start)
+        for start in range(0, total, step):
+            count = min(step, total - start)
             for name, array in arrays.items():
                 self.inputs[name][:count] = array[start : start + count]
             self.infer(count)

@@ -9,6 +9,8 @@ import errno
 import json
 import os
 import signal
+import sys
+import tempfile
 import traceback
 from typing import Callable, Dict
 
@@ -16,7 +18,16 @@ from . import board, tasks
 from .faults import LESS_MEMORY, Fault, Json, blame
 
 PR_SET_PDEATHSIG = 1
+RESUME = """
+import importlib, json, os, sys
+sys.path, importer, name, *work = json.load(open(int(sys.argv[1])))
+exec(importer)
+importlib.import_module(name)._work(*work)
+os._exit(0)
+"""
 NO_DISK = "The disk is full. Free some space, or give the target another `folder` in the targets file."
+
+importer = ""  # where this package is in no file: Python that lets another process import it
 
 
 def supervise(job: Json, files: Dict[str, str], out: str, say: Callable[[str], None]) -> Json:
@@ -70,12 +81,31 @@ def _work(job: Json, files: Dict[str, str], out: str, pipe: int) -> None:
         os.environ.setdefault("OPENBLAS_CORETYPE", "ARMV8")  # numpy 1.19.5 dies of an illegal instruction without it
     os.environ.setdefault("CUDA_MODULE_LOADING", "LAZY")
     try:
+        if job["task"] == "build":
+            _start_again_at_fixed_addresses(job, files, out, pipe)
         send({"result": tasks.perform(job, files, out, lambda text: send({"say": text}))})
     except Exception as error:
         if not isinstance(error, Fault):
             with contextlib.suppress(OSError), open(os.path.join(out, tasks.LOG), "a", encoding="utf-8") as log:
                 traceback.print_exc(file=log)
         send(failure(error))
+
+
+def _start_again_at_fixed_addresses(job: Json, files: Dict[str, str], out: str, pipe: int) -> None:
+    """TensorRT leaves pieces of pointers in a plan's padding, so random addresses give random bytes.
+
+    Returns if they are fixed already, or if the system does not allow it.
+    """
+    were_fixed = board.has_fixed_addresses()
+    board.fix_addresses()
+    if were_fixed or not board.has_fixed_addresses():
+        return
+    with tempfile.TemporaryFile("w+", dir=out) as work:
+        json.dump([sys.path, importer, __name__, job, files, out, pipe], work)
+        work.seek(0)
+        for descriptor in (pipe, work.fileno()):
+            os.set_inheritable(descriptor, True)
+        os.execv(sys.executable, [sys.executable, "-B", "-c", RESUME, str(work.fileno())])
 
 
 def _death(status: int, short_of_memory: bool, out: str) -> Fault:

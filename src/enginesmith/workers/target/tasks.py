@@ -68,10 +68,16 @@ def _verify(job: Json, files: Files, out: str, say: Say) -> Json:
     from .compare import compare
 
     say("Comparing the engine with the original model")
+    signature, tolerance = job["signature"], job["settings"]["tolerance"]
     with _open(job, files) as session:
-        actual = session.run(_for_engine(job["bindings"], _samples(files, "input", session.batch)))
+        inputs = _for_engine(job["bindings"], _samples(files, "input", session.batch))
         expected = _samples(files, "output", session.batch)
-    return compare(job["signature"], expected, actual, job["settings"]["tolerance"])
+        report = compare(signature, expected, session.run(inputs), tolerance)
+        if report["passed"] and session.batch > 1:  # a plugin may be right on full batches alone
+            singly = compare(signature, expected, session.run(inputs, at_once=1), tolerance)
+            problem = singly["problem"] and f"given one sample at a time, {singly['problem']}"
+            report.update(passed=not problem, problem=problem, singly=singly["outputs"])
+    return report
 
 
 def _measure(job: Json, files: Files, out: str, say: Say) -> Json:
