@@ -2,32 +2,53 @@
 
     python benchmarks/onnx_engines.py digits ssd_mobilenet_v1_coco=ssd.pb mask-rcnn=weights.h5
 
-RECIPE=FILE takes other weights. Each engine is checked against the original model before it is timed. The target needs
+RECIPE=FILE takes other weights. Each engine is checked against the original model before it is timed. Those from ONNX
+start from the UFF engine's timing cache, so that a layer which both have gets the same kernel. The target needs
 TensorRT 8.5 or 8.6, which read both formats and suppress boxes natively.
 """
 
 import argparse
 import sys
-import tempfile
+from pathlib import Path
 from typing import Any
 
 import measuring
 
 from enginesmith.errors import EnginesmithError
-from enginesmith.pipeline import benchmark, engine
+from enginesmith.pipeline import engine
 from enginesmith.pipeline.build import Build
+from enginesmith.pipeline.engine_model import EngineModel
+from enginesmith.pipeline.engine_site import Site
+from enginesmith.workers.target.settings import TIMING_CACHE
 
 # The format, and whether ONNX keeps to the plugins' limits, so that it does the same work as the UFF.
 ROUTES = {"UFF": ("uff", True), "ONNX": ("onnx", True), "ONNX, the model's own settings": ("onnx", False)}
 
 
-def measure(word: str, route: tuple[str, bool], folder: str, options: argparse.Namespace) -> dict[str, Any]:
+def measure(word: str, route: tuple[str, bool], timings: Path | None, options: argparse.Namespace) -> dict[str, Any]:
     name, _, weights = word.partition("=")
-    build = Build(name, weights or None, options.runner, out=folder)
-    build.recipe["engine"]["format"], build.recipe["onnx"] = route[0], {"plugin_limits": route[1]}
-    reports = benchmark.bench(build, options.target, [options.batch], [options.precision], options.seconds)
-    engine.raise_failures(reports)
-    return reports[0]["rows"][0]
+    build = Build(name, weights or None, options.runner)
+    build.recipe["engine"] |= {"format": route[0], "precision": options.precision}
+    build.recipe["onnx"] = {"plugin_limits": route[1]}
+
+    def work(site: Site) -> dict[str, Any]:
+        entry = site.build(site.choices, timings)
+        return {
+            "timings": entry.folder / TIMING_CACHE,
+            "verification": site.verify(entry, site.choices),
+            "gpu_ms": site.measure(entry, site.choices, options.seconds)["plain"]["gpu_ms"],
+        }
+
+    rows = engine.on_each(EngineModel(build), options.target, work, lambda site: [site.choices])
+    engine.raise_failures(rows)
+    return rows[0]
+
+
+def agreement(verification: dict[str, Any]) -> str:
+    counts = (
+        "{matched} of {expected}".format(**found) for found in verification["outputs"].values() if "matched" in found
+    )
+    return verification["problem"] or next(counts, "yes")
 
 
 def main() -> None:
@@ -36,19 +57,19 @@ def main() -> None:
     parser.add_argument("--target", nargs=1, default=[])
     parser.add_argument("--runner", default="local")
     parser.add_argument("--precision", default="fp32")
-    parser.add_argument("--batch", type=int, default=1)
     parser.add_argument("--seconds", type=float, default=2)
     options = parser.parse_args()
     measuring.header("Recipe", "Route", "Agrees with the model", "GPU, ms", "Beside UFF")
     for word in options.recipes:
-        with tempfile.TemporaryDirectory(prefix="enginesmith-") as folder:
+        first: dict[str, Any] = {}
+        for name, route in ROUTES.items():
             try:
-                rows = {name: measure(word, route, folder, options) for name, route in ROUTES.items()}
+                row = measure(word, route, first.get("timings"), options)
             except EnginesmithError as error:
                 sys.exit(f"{word}: {error}")
-        for name, row in rows.items():
-            time, baseline = row["plain"]["gpu_ms"], rows["UFF"]["plain"]["gpu_ms"]
-            measuring.row(word, name, row["problem"] or "yes", f"{time:.3f}", f"{time / baseline - 1:+.0%}")
+            first = first or row
+            time, baseline = row["gpu_ms"], first["gpu_ms"]
+            measuring.row(word, name, agreement(row["verification"]), f"{time:.3f}", f"{time / baseline - 1:+.0%}")
 
 
 if __name__ == "__main__":

@@ -31,6 +31,7 @@ REFUSED = {
 # NVIDIA's converter wrote another graph, which is well formed.
 ALTERED = {"bug_control_input/expected.uff", "bug_unflatten_scope/expected.uff"}
 FILES = sorted(f"{path.parent.name}/{path.name}" for path in GOLDEN.glob("*/*") if path.suffix in (".pb", ".uff"))
+CONVERTIBLE = [name for name in FILES if name not in REFUSED and name not in ALTERED]
 
 
 def golden(folder):
@@ -45,7 +46,7 @@ def assert_close(found, expected):
         np.testing.assert_allclose(ours, theirs, rtol=1e-3, atol=1e-4)
 
 
-@pytest.mark.parametrize("name", [name for name in FILES if name not in REFUSED and name not in ALTERED])
+@pytest.mark.parametrize("name", CONVERTIBLE)
 def test_a_golden_case_gives_tensorflows_results(name, exported):
     case, feeds, expected = golden((GOLDEN / name).parent)
     made = exported(GOLDEN / name, case["outputs"])
