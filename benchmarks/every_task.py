@@ -1,7 +1,8 @@
-"""Every task that needs no GPU, through both programs, on a small and a large model. Prints Markdown.
+"""Every task, through both programs, on a small and a large model. Prints Markdown.
 
 The small model is `digits`, and the large one Mask R-CNN with seeded weights. Each task stands beside its floor: a
 Python process that reads and hashes the files that the task must read, and copies those that it must write.
+With --gpu, the tasks that need TensorRT are timed instead, and their floor is bare_tensorrt.py.
 """
 
 import argparse
@@ -18,9 +19,11 @@ import measuring
 from measuring import Command
 
 from enginesmith import paths
+from enginesmith.targets.local import Local
 
 ROOT = Path(__file__).resolve().parents[1]
 SCRIPTS = Path(sys.executable).parent
+QUICK_TUNING = "--seconds", "0", "--fallback-builds", "0"
 FLOOR = """
 import hashlib, shutil, sys
 at = sys.argv.index("--")
@@ -40,6 +43,7 @@ class Case(NamedTuple):
     reads: list[Path] = []  # noqa: RUF012
     writes: list[Path] = []  # noqa: RUF012
     forgets: tuple[str, ...] = ()  # the stages that are removed from the store before each run
+    bare: list[str] | None = None  # the arguments of bare_tensorrt.py, if that is the floor
 
 
 def cases(recipe: Path, h5: Path) -> Iterator[Case]:
@@ -59,6 +63,7 @@ def cases(recipe: Path, h5: Path) -> Iterator[Case]:
     yield Case("build, cached", ["build", *stage])
     yield Case("verify, cached", ["verify", *stage])
     yield Case("lock, cached", ["lock", *stage])
+    yield Case("reproduce", ["reproduce", recipe], [h5, pb, uff, onnx], [pb, uff, onnx])
     yield Case("bundle", ["bundle", recipe, "--out", "fresh"], [uff], [uff])
     yield Case("publish", ["publish", recipe, "fresh/shelf", "--out", "built"], [pb, uff, onnx], [pb, uff, onnx])
     yield Case("download", ["download", "shelf", "--out", "fresh"], [pb, uff, onnx], [pb, uff, onnx])
@@ -66,18 +71,25 @@ def cases(recipe: Path, h5: Path) -> Iterator[Case]:
     yield Case("toolchains", ["toolchains"])
 
 
-def measure(h5: Path, runs: int) -> dict[str, list[float]]:
+def gpu_cases(recipe: Path) -> Iterator[Case]:
+    stage: list[str | Path] = [recipe, "--out", "fresh"]
+    load, build = ["load", "built/model"], ["build", "built/model", "fresh/model.engine"]
+    yield Case("doctor", ["doctor"], bare=[])
+    yield Case("bench, engine built", ["bench", *stage, "--batch", "1", "--seconds", "0"], bare=load)
+    yield Case("tune, engines built", ["tune", *stage, *QUICK_TUNING], bare=load)
+    yield Case("engine, from its timing cache", ["engine", *stage], forgets=("engine", "verification"), bare=build)
+
+
+def measure(h5: Path, runs: int, gpu: bool) -> dict[str, list[float]]:
     """For each task: the seconds through enginesmith, through invoke, and of the floor."""
     recipe, store = Path("model.yaml"), Path(os.environ["ENGINESMITH_CACHE"], "store")
     Path("log.txt").write_text("[I] Parsing\n" * 10000 + "Killed\n")
-    for words in (
-        ["init", h5, "--out", recipe],
-        ["build", recipe, "--out", "built"],
-        ["publish", recipe, "shelf", "--out", "built"],
-    ):
+    built: list[list[str | Path]] = [["build", recipe, "--until", "verify"], ["publish", recipe, "shelf"]]
+    steps = [[*words, "--out", "built"] for words in ([["tune", recipe, *QUICK_TUNING]] if gpu else built)]
+    for words in (["init", h5, "--out", recipe], *steps):
         measuring.run(Command([SCRIPTS / "enginesmith", *words]))  # type: ignore[list-item]
     seconds = {}
-    for case in cases(recipe, h5):
+    for case in gpu_cases(recipe) if gpu else cases(recipe, h5):
 
         def reset(case: Case = case) -> None:
             for folder in (Path("fresh"), *(store / name for name in case.forgets)):
@@ -85,9 +97,13 @@ def measure(h5: Path, runs: int) -> dict[str, list[float]]:
             os.mkdir("fresh")
 
         programs = [SCRIPTS / "enginesmith"], [SCRIPTS / "invoke", "--search-root", ROOT]
-        commands = [Command([*program, *case.words], before=reset) for program in programs]
-        commands.append(Command([sys.executable, "-c", FLOOR, *case.reads, "--", *case.writes], before=reset))
-        seconds[case.title] = [figures.seconds for figures in measuring.side_by_side(commands, runs)]
+        floor = [sys.executable, "-c", FLOOR, *case.reads, "--", *case.writes]
+        if case.bare is not None:
+            floor = [Local("local", (), None).python, ROOT / "benchmarks" / "bare_tensorrt.py", *case.bare]
+        commands = [Command(words, before=reset) for words in (*([*each, *case.words] for each in programs), floor)]
+        figures = measuring.side_by_side(commands, runs, warming=not gpu)  # tuning has warmed everything
+        seconds[case.title] = [each.seconds for each in figures]
+        print(h5, case.title, *(f"{each:.2f}" for each in seconds[case.title]), file=sys.stderr)
     return seconds
 
 
@@ -95,6 +111,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--shared", type=Path, default=ROOT.parent / "shared", help="holds models/ and tools/")
     parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--gpu", action="store_true")
+    parser.add_argument("--store", type=lambda text: Path(text).resolve(), help="start from a copy of its entries")
     options = parser.parse_args()
     shared, installed, columns = options.shared.resolve(), paths.environments_dir(), []
     for large in (False, True):
@@ -102,6 +120,8 @@ def main() -> None:
             os.chdir(scratch)
             os.mkdir("cache")
             os.symlink(installed, "cache/toolchains")
+            if options.store:
+                shutil.copytree(options.store, "cache/store", copy_function=os.link)
             os.environ |= {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": f"{scratch}/bytecode"}
             os.environ |= {"ENGINESMITH_CACHE": f"{scratch}/cache", "ENGINESMITH_RUNNER": "local"}
             if large:
@@ -109,7 +129,7 @@ def main() -> None:
                 subprocess.run([sys.executable, *seeding, "model.h5"], check=True)
             else:
                 shutil.copy(paths.shipped("models") / "digits.h5", "model.h5")
-            columns.append(measure(Path("model.h5"), options.runs))
+            columns.append(measure(Path("model.h5"), options.runs, options.gpu))
     print(f"{measuring.machine()}. Seconds, as medians of {options.runs} runs.")
     measuring.header(
         "Task", *(f"{model}: {way}" for model in ("Small", "Large") for way in ("enginesmith", "invoke", "floor"))

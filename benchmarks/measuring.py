@@ -43,9 +43,9 @@ def run(command: Command) -> tuple[float, float]:
     return seconds, usage.ru_maxrss / 1024
 
 
-def side_by_side(commands: Sequence[Command], runs: int) -> list[Figures]:
-    """Run the commands in turn, `runs` times over, after one round that warms the file cache."""
-    rounds = [[run(command) for command in commands] for _ in range(runs + 1)][1:]
+def side_by_side(commands: Sequence[Command], runs: int, warming: int = 1) -> list[Figures]:
+    """Run the commands in turn, `runs` times over, after the rounds that warm the file cache."""
+    rounds = [[run(command) for command in commands] for _ in range(warming + runs)][warming:]
     figures = []
     for results in zip(*rounds, strict=True):
         seconds, sizes = zip(*results, strict=True)

@@ -52,7 +52,7 @@ UffInputOrder = within((5,), (9,))(enum.Enum("UffInputOrder", "NCHW NHWC NC"))
 
 
 class Logger:
-    INFO = 3
+    ERROR, INFO = 1, 3
 
     def __init__(self, level):
         pass
