@@ -28,8 +28,6 @@ class Output(TypedDict):
     name: str
     dtype: str
     shape: list[int]  # as in the original model; the parser may add or drop axes of size 1
-    # Turns the parser's tensor into the model's, where they differ by more than axes of size 1.
-    permutation: list[int] | None
     # How two results are compared:
     #   {"kind": "tensor"}
     #   {"kind": "detections", "label": 1, "score": 2, "box": [3, 4, 5, 6]}: rows in any order; these are columns.

@@ -127,7 +127,6 @@ def _output(facts: Facts, name: str) -> Any:
         name=name,
         dtype=str(facts[name].dtype),
         shape=list(item[1:] if item[:1] == (1,) else item),
-        permutation=None,
         compare={"kind": "tensor"},
         columns=None,
     )

@@ -52,7 +52,7 @@ def _with_tf2onnx(store: Store, runner: Runner, job: export.Job, reason: str) ->
                 found = runner.run(toolchain, "tf_onnx", request, {"graph": job.source}, folder)
         except ModelError as error:
             raise ModelError(f"{reason}. {error}") from None
-        ends = {"permutation": None, "compare": {"kind": "tensor"}, "columns": None}
+        ends = {"compare": {"kind": "tensor"}, "columns": None}
         batch = found.pop("batch")
         return found | {
             "structure": fingerprint([found["nodes"], found["inputs"], found["outputs"]]),

@@ -8,7 +8,7 @@ from typing import Any
 from enginesmith.errors import ModelError, UsageError
 from enginesmith.formats.uff.lowering import HANDLERS
 from enginesmith.formats.uff.lowering.core import Lowering
-from enginesmith.formats.uff.lowering.layers import NEVER_NEGATIVE
+from enginesmith.formats.uff.lowering.layers import never_negative
 from enginesmith.graph.core import Dims, Graph, Node
 from enginesmith.graph.facts import ANY_BATCH, Facts, malformed
 from enginesmith.graph.rewriter import is_rewritten
@@ -130,7 +130,7 @@ class _Recovery(Lowering):
 
     def _with_zeros(self, x: str, attrs: dict[str, Any]) -> str:
         """TensorFlow's pools have no amounts of padding. These were a Pad, whose zeros count in a maximum."""
-        if not any(attrs.get("padding", ())) or self.graph[x].attrs.get("func") in NEVER_NEGATIVE:
+        if not any(attrs.get("padding", ())) or never_negative(self.graph, x):
             return x
         rows, columns = attrs.pop("padding")
         return self.step("Pad", x, self.constant(Tensor.of([0, 0, rows, rows, columns, columns, 0, 0], shape=(4, 2))))

@@ -97,8 +97,8 @@ def _find(get: Any, count: int, name: str, kind: str) -> Any:
     return tensors[name]
 
 
-def _pick(items: Sequence[int], permutation: Optional[Sequence[int]]) -> List[int]:
-    return list(items) if permutation is None else [items[axis] for axis in permutation]
+def _pick(items: Sequence[int], permutation: Sequence[int]) -> List[int]:
+    return [items[axis] for axis in permutation]
 
 
 def _inverse(permutation: Sequence[int]) -> List[int]:
@@ -133,17 +133,12 @@ class Boundary:
         dtype = releases.dtype_name(tensor.dtype)
         return dict(name=tensor.name, role=role, shape=self._shape(tensor), dtype=dtype, layout=layout, **more)
 
-    def _shuffle(self, tensor: Any, name: str, before: Any, shape: List[int], after: Any = None) -> Any:
-        def with_batch(permutation: List[int]) -> List[int]:
-            return [0, *(axis + 1 for axis in permutation)] if self.lead else permutation
-
+    def _shuffle(self, tensor: Any, name: str, shape: List[int], transpose: Optional[List[int]] = None) -> Any:
         layer = self.network.add_shuffle(tensor)
         layer.name = name
-        if before:
-            layer.first_transpose = with_batch(before)
+        if transpose:
+            layer.first_transpose = [0, *(axis + 1 for axis in transpose)] if self.lead else transpose
         layer.reshape_dims = self.lead + shape
-        if after:
-            layer.second_transpose = with_batch(after)
         return layer.get_output(0)
 
     def _adapt_input(self, entry: Json, planar: bool) -> Json:
@@ -159,7 +154,7 @@ class Boundary:
         elif to_engine != to_parser or _pick(shape, to_engine) != parsed:
             readers = layers(self.network)
             between = _pick(_inverse(to_engine), to_parser)
-            redirect(readers, tensor, self._shuffle(tensor, f"{name}/from_model", between, parsed))
+            redirect(readers, tensor, self._shuffle(tensor, f"{name}/from_model", parsed, between))
             tensor.shape = self.lead + _pick(shape, to_engine)
         if to_engine == sorted(to_engine):
             return self._binding(tensor, "input", layout, permutation=None)
@@ -167,23 +162,19 @@ class Boundary:
         return self._binding(tensor, "input", layout, permutation=to_engine)
 
     def _adapt_output(self, entry: Json) -> Json:
-        name, shape, permutation = entry["name"], entry["shape"] or [1], entry["permutation"]
+        name, shape = entry["name"], entry["shape"] or [1]
         tensor = _find(self.network.get_output, self.network.num_outputs, name, "output")
         parsed, dtype = self._shape(tensor), tensor.dtype
-        if permutation and len(permutation) != len(parsed):
-            before, middle, after = None, _pick(shape, _inverse(permutation)), permutation
-        else:
-            before, middle, after = permutation, shape, None
-        if _squeezed(_pick(parsed, before)) != _squeezed(middle):
+        if _squeezed(parsed) != _squeezed(shape):
             raise Fault(
                 f"TensorRT gives output {name} the shape {parsed}, where the model has {shape}, so its parser "
                 "has misread a node. Choose earlier outputs to find which.",
                 MODEL,
             )
-        if permutation or parsed != shape:
+        if parsed != shape:
             self.network.unmark_output(tensor)
             tensor.name = f"{name}/as_parsed"
-            tensor = self._shuffle(tensor, f"{name}/to_model", before, middle, after)
+            tensor = self._shuffle(tensor, f"{name}/to_model", shape)
             tensor.name = name
             self.network.mark_output(tensor)
             tensor.dtype = dtype
