@@ -93,6 +93,24 @@ REPORTED = [
     ),
     ("AttributeError: module 'tensorrt' has no attribute 'UffParser'", "no-parser", "onnx"),
     (PARSER + "Parser error: output: Unsupported binary op sub with constant left", "parser-refuses", "constant left"),
+    (
+        '  raise Error(name + " was not found in the graph")\nUffException: a/b was not found in the graph.',
+        "output-name",
+        "no node a/b.",
+    ),
+    ("[E] Could not find output blob prob", "output-name", "no node prob."),
+    ("[E] 3: getPluginCreator could not find plugin: NMS_TRT version: 1", "plugin-missing", "NMS_TRT"),
+    ("[F] [TRT] Assertion failed: mConcatAxisID == 1 || mConcatAxisID == 2", "plugin-field", "no axis"),
+    ("#assertionflattenConcat.cpp,49", "plugin-field", "no axis"),
+    (PARSER + "Parser error: input_2: Invalid number of Dimensions 0", "input-name", "input_2"),
+    (PARSER + "Unsupported number of graph 0", "unreadable-file", "path"),
+    ("UffParser::parsePad(const uff::Node&): Assertion `nbDims == 4' failed.", "parser-refuses", "Pad"),
+    ("UffException: Transpose permutation has op ConcatV2, expected Const.", "conversion", "transpose"),
+    ("Weights for layer conv1/7x7_s2 doesn't exist\nERROR: access NULL weights", "caffe-weights", "conv1/7x7_s2"),
+    ("Error parsing text-format ditcaffe.NetParameter: 469:1: Expected identifier", "caffe-parser", "line 469"),
+    ("[E] Serialization Error in verifyHeader: 0 (Magic tag does not match)", "unreadable-file", "not an engine"),
+    ("2020-05-01T10:00:00Z Killed ", "memory", "swap"),
+    ("[W] [TRT] Skipping tactic 3: out of memory\n" + PARSER + "x: Invalid scale mode", "parser-refuses", "scale"),
 ]
 
 
@@ -124,6 +142,18 @@ def test_side_effects_count_only_when_there_is_nothing_else():
     assert explain(AFTERMATH).code == "earlier-error"
     unknown = explain(NOISE + "[E] Something nobody has seen" + AFTERMATH)
     assert (unknown.code, unknown.line_number, unknown.line) == (None, 3, "Something nobody has seen")
+
+
+def test_a_converters_warning_counts_unless_it_is_about_a_plugin():
+    warning = "Warning: No conversion function registered for layer: {} yet.\n"
+    assert explain(warning.format("NMS_TRT")).code is None
+    assert "TensorFlow's Cast" in explain(warning.format("NMS_TRT") + warning.format("Cast")).cause
+
+
+@pytest.mark.parametrize("error", ["TypeError: Not a tuple or list", "[TRT]  UffParser: Parser error: x: New words"])
+def test_an_unknown_error_is_shown_though_no_logger_marks_it(error):
+    found = explain(f"[TRT]  Could not register plugin creator -  ::FlattenConcat_TRT version 1\n{error}\n")
+    assert (found.code, found.line_number, found.line) == (None, 2, error)
 
 
 def test_a_log_as_a_terminal_saved_it(task, tmp_path):

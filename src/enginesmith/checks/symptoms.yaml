@@ -1,5 +1,6 @@
 # What `explain` knows. `pattern` is a regular expression, and `cause` may use its groups. On one line of a log, an
-# earlier entry wins. An entry that `follows` is seen after, or beside, the real cause.
+# earlier entry wins. An entry that `follows` is seen after, or beside, the real cause. One that is
+# `survivable` is no cause where it is only a warning.
 
 - code: old-release
   pattern: 'Invalid global read of size 16|[Aa]ddress \S+ is misaligned|misaligned address'
@@ -19,7 +20,7 @@
   fix: '`enginesmith check FILE --input NAME=SIZES` gives the right sizes and registration.'
 
 - code: input-order
-  pattern: '(\S+): ?kernel weights has count (\d+) but (\d+) was expected'
+  pattern: '(?<!\S)(\S+): ?kernel weights has count (\d+) but (\d+) was expected'
   cause: '{0} has {1} weights, and its input needs {2}. Usually the input''s sizes were registered in the wrong order.'
   fix: '`enginesmith check FILE --input NAME=SIZES` gives the right sizes and registration.'
 
@@ -72,7 +73,7 @@
   fix: Use `enginesmith convert`, or install the packages that come with TensorRT.
 
 - code: output-name
-  pattern: '(\S+) was not found in the graph'
+  pattern: '(?<!\S)([\w./:-]+) was not found in the graph|Could not find output blob (\S+)'
   cause: The graph has no node {0}.
   fix: '`enginesmith inspect` lists the graph''s outputs.'
 
@@ -81,13 +82,28 @@
   cause: The config names {0}, which this graph lacks. Keras makes another graph when it sees no GPU.
   fix: '`enginesmith convert` needs no config for Mask R-CNN or an SSD.'
 
+- code: input-name
+  pattern: 'Parser error: (\S+): Invalid number of Dimensions 0'
+  cause: The input {0} was not registered. The script registers another name, or too few inputs.
+  fix: '`enginesmith check` on the file prints how to register each input.'
+
+- code: unreadable-file
+  pattern: 'Unsupported number of graph 0|(?:Uff|UFF|Caffe)Parser: Could not open'
+  cause: The parser found no model at that path. The file is missing or empty, or is of another kind.
+  fix: Check the path from the folder that the program runs in, and run `enginesmith check` on the file.
+
+- code: conversion
+  pattern: 'Transpose permutation has op \w+, expected Const|ellipsis_mask not supported|func had bad type or is not present'
+  cause: NVIDIA's converter has no form for a transpose, a slice or a reduction as this graph spells it.
+  fix: Convert the original model with enginesmith.
+
 - code: operand-count
   pattern: 'IndexError: list index out of range'
   cause: If this is from NVIDIA's converter, surgery has left a node without one of its operands.
   fix: '`enginesmith convert` needs no config for Mask R-CNN or an SSD, and checks any surgery.'
 
 - code: plugin-missing
-  pattern: 'Unsupported operation _(\w+_TRT)|getPluginCreator could not find plugin (\w+)'
+  pattern: 'Unsupported operation _(\w+_TRT|CropAndResize|Proposal)\b|(?:getPluginCreator could not|Cannot) find plugin:? (\w+)'
   cause: The plugin {0} is not registered in this process.
   fix: Call init_libnvinfer_plugins first. If this TensorRT lacks it, build and load a library that has it.
 
@@ -129,6 +145,18 @@
   follows: true
 
 - code: plugin-field
+  pattern: 'mConcatAxisID == 1|(?i:assert).*flattenConcat\.cpp'
+  cause: >-
+    FlattenConcat_TRT has no axis. The model or engine was made for an older script's own libflattenconcat.so, and
+    TensorRT's plugin of that name got it.
+  fix: '`enginesmith check` on the UFF file names the node, and `--fix` repairs it. Then build the engine again.'
+
+- code: plugin-field
+  pattern: 'fields\[i\]\.type == (?:nvinfer1::)?PluginFieldType'
+  cause: A plugin's field has the wrong type, such as 1 where 1.0 is needed.
+  fix: '`enginesmith check` on the file names the node, and `--fix` repairs it.'
+
+- code: plugin-field
   pattern: 'mAnchorsCnt =='
   cause: ProposalLayer_TRT has anchors for another image size than the model's; by default, 1024 x 1024.
   fix: '`enginesmith check` on the file names the node, and `--fix` repairs it. That needs TensorRT 7.1 or later.'
@@ -139,7 +167,7 @@
   fix: '`enginesmith check` on the file names the node, and `--fix` repairs it.'
 
 - code: parser-refuses
-  pattern: '(Unsupported binary op \w+ with constant \w+|Invalid scale mode|Invalid reduction axes|stack only support for Constants|does not support axis shrinking|Concat operation axis is out of bounds|out of bounds slice|Order size is not matching|Reshape: Volume mismatch|dim size mismatch between begin/end|lRNLayer\.h::setWindowSize|cannot be applied to the batch dimension)'
+  pattern: '(Unsupported binary op \w+ with constant \w+|Invalid scale mode|Invalid reduction axes|stack only support for Constants|does not support axis shrinking|Concat operation axis is out of bounds|out of bounds slice|Order size is not matching|Reshape: Volume mismatch|dim size mismatch between begin/end|lRNLayer\.h::setWindowSize|cannot be applied to the batch dimension|parsePad)'
   cause: TensorRT's parser cannot take a node as it was written ({0}).
   fix: '`enginesmith check` on the file names the node, and `--fix` repairs it.'
 
@@ -168,6 +196,16 @@
   cause: DetectionOutput has one top, and its plugin two results.
   fix: Convert the original model with enginesmith.
 
+- code: caffe-weights
+  pattern: 'Weights for layer (\S+) doesn''t exist'
+  cause: The caffemodel has no weights for the layer {0}. It belongs to another prototxt, or its download failed.
+  fix: '`enginesmith check PROTOTXT --with CAFFEMODEL` tells which.'
+
+- code: caffe-parser
+  pattern: 'Error parsing text-format ditcaffe\.NetParameter: (\d+):'
+  cause: TensorRT's Caffe parser cannot read line {0} of the prototxt.
+  fix: '`enginesmith check` on the prototxt names the fault. If it finds none, convert the model with enginesmith.'
+
 - code: onnx-input
   pattern: 'Unsupported ONNX data type: UINT8'
   cause: The ONNX file holds the detector's own preprocessing, which takes bytes.
@@ -193,10 +231,16 @@
   cause: The engine was built by another TensorRT.
   fix: Build it again.
 
+- code: unreadable-file
+  pattern: 'Magic tag does not match|magicTag ?== ?\S*MAGIC_TAG'
+  cause: The file is not an engine of this TensorRT. It is damaged, of another kind, or from another release.
+  fix: Check the path, or build the engine again.
+
 - code: memory
-  pattern: '^\s*Killed\s*$|\d+ Killed |(?i:out of memory)|OutOfMemory|bad_alloc'
+  pattern: '\bKilled[ \t]*$|\d Killed |(?i:out of memory)|OutOfMemory|bad_alloc|Cannot allocate memory'
   cause: Memory ran out.
   fix: Stop the desktop, add 4 GB of swap on disk, or lower the workspace.
+  survivable: true
 
 - code: old-script
   pattern: 'Builder'' object has no attribute ''(\w+)'''
@@ -214,14 +258,20 @@
   fix: Build in FP32, or name those layers in the recipe's engine.fp32_layers.
   follows: true
 
+- code: unsupported-op
+  pattern: 'No conversion function registered for layer: (?!\w*(?:_TRT|Plugin)\b|CropAndResize|Proposal)(\w+) yet'
+  cause: NVIDIA's converter has no form for TensorFlow's {0}. It wrote a plugin of that name, which TensorRT lacks.
+  fix: Unless you have such a plugin, convert the original model with enginesmith.
+  follows: true
+
 - code: plugin-twice
-  pattern: 'Could not register plugin creator:? *(?:::)?(\w+)'
+  pattern: 'Could not register plugin creator[-: ]*(\w+)'
   cause: '{0} was registered twice. That is harmless: the first one is used.'
   fix: Drop the extra plugin library on TensorRT 7 and later.
   follows: true
 
 - code: earlier-error
-  pattern: 'Network must have at least one output|''NoneType'' object has no attribute ''serialize'''
+  pattern: 'Network must have at least one output|''NoneType'' object has no attribute ''(?:serialize|create_execution_context)'''
   cause: The parser or the builder had already failed, and the script went on.
   fix: Run it again with the logger at WARNING or more, and explain that log.
   follows: true
