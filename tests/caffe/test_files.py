@@ -150,6 +150,14 @@ def test_blobs_in_the_prototxt_are_weights(convert):
     model.check({"out": model.given["data"] * [3, -1]})
 
 
+def test_a_data_layer_for_training_alone_or_none_at_all_marks_the_input(write, stored):
+    only_training = CLEAN.replace(HEAD, layer("feed", "AnnotatedData", "", "data label", "include { phase: TRAIN }"))
+    for text, words in ((only_training, "layer 'feed'.*training prototxt"), (CLEAN.replace(HEAD, ""), "layer 'conv'")):
+        with pytest.raises(ModelError, match=f"{words}.*--input data="):
+            meaning(write(text))
+        assert meaning(write(text), inputs={"data": (2, 5, 5)}) == meaning(write(CLEAN))
+
+
 def test_a_training_prototxt_is_named_and_works_once_the_input_is_given(write, stored):
     with pytest.raises(ModelError, match=r"layer 'test' \(Data\).*training prototxt.*deploy prototxt.*--input data="):
         meaning(write(TRAINING))

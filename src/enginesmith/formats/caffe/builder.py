@@ -16,9 +16,8 @@ from enginesmith.plugins import catalogue
 Function = Callable[..., str | list[str]]
 MANY = 2**31
 CUT = "End the network before it with --output"
-PLUGIN_OR_CUT = (
-    "Map it to a plugin under the recipe's `source.caffe.layers`, or end the network before it with --output"
-)
+PLUGIN = "Map it to a plugin under the recipe's `source.caffe.layers`"
+PLUGIN_OR_CUT = f"{PLUGIN}, or end the network before it with --output"
 
 
 class Handler(NamedTuple):

@@ -21,6 +21,7 @@ NET = {"input": [str], "input_shape": [SHAPE], "input_dim": [int], "state": STAT
 WIRING = {"name": "", "type": "", "bottom": [str], "top": [str], "include": [RULE], "exclude": [RULE]} | dict.fromkeys(
     ("phase", "param", "loss_weight", "propagate_down", "blobs_lr", "weight_decay", "blob_share_mode", *PRECISIONS)
 )
+FEEDERS = "data", "python"  # how the types end that read a training set
 SOFTMAX_LOSSES = "softmaxwithloss", "softmaxloss"
 REPORTS = "accuracy", "silence", "hdf5output", "detectionevaluate"
 
@@ -84,13 +85,11 @@ def read(path: Path, sizes: Mapping[str, Sequence[int]] = {}, outputs: Sequence[
         raise ModelError(f"{path}, line {misfit.line}: the network {misfit}{step}") from None
     latest = {name: Blob(name) for name in net.input}
     shapes = dict(zip(latest.values(), _old_shapes(path, net), strict=False))
-    layers, names = [], set()
-    for field in fields:
-        if field.name in ("layer", "layers"):
-            layer, wiring = _layer(path, field)
-            names.add(layer.name)
-            if _is_included(wiring, net.state):
-                layers.append(_connect(layer, wiring, latest))
+    written = [_layer(path, field) for field in fields if field.name in ("layer", "layers")]
+    undeclared = set(sizes) - {name for _, wiring in written for name in wiring.top}
+    latest |= {name: Blob(name) for _, wiring in written for name in wiring.bottom if name in undeclared}
+    layers = [_connect(layer, wiring, latest) for layer, wiring in _in_test_phase(written, net)]
+    names = {layer.name for layer, _ in written}
     for layer in layers:
         if layer.kind == "input":
             shapes |= _input_shapes(layer)
@@ -113,6 +112,19 @@ def _layer(path: Path, field: Field) -> tuple[Layer, Settings]:
     return layer, layer.settings([inner for inner in fields if inner.name in WIRING], WIRING)
 
 
+def _in_test_phase(written: list[tuple[Layer, Settings]], net: Settings) -> list[tuple[Layer, Settings]]:
+    """A file may have a data layer only for training. That stays, as the place where an input belongs."""
+    sources = [wiring for _, wiring in written if not wiring.bottom and _is_included(wiring, net.state)]
+    fed = {*net.input, *(top for wiring in sources for top in wiring.top)}
+    kept = []
+    for layer, wiring in written:
+        stands_in = not wiring.bottom and fed.isdisjoint(wiring.top[:1]) and layer.kind.endswith(FEEDERS)
+        if stands_in or _is_included(wiring, net.state):
+            kept.append((layer, wiring))
+            fed.update(wiring.top)
+    return kept
+
+
 def _is_included(wiring: Settings, state: Settings) -> bool:
     def holds(rule: Settings) -> bool:
         in_stage = set(rule.stage) <= set(state.stage) and not set(rule.not_stage) & set(state.stage)
@@ -124,7 +136,7 @@ def _is_included(wiring: Settings, state: Settings) -> bool:
 def _connect(layer: Layer, wiring: Settings, latest: dict[str, Blob]) -> Layer:
     for name in wiring.bottom:
         if name not in latest and not _is_for_training(layer):
-            hint = suggest(name, latest) or " Declare it as an input, or correct the name."
+            hint = suggest(name, latest) or f" Correct the name, or give its sizes, as in `--input {name}=3x224x224`."
             raise layer.fault(f"reads {name!r}, which is no input and which no layer before it writes.{hint}")
         layer.bottoms.append(latest.get(name, Blob(name)))
     for name in wiring.top:
@@ -211,7 +223,7 @@ def _cut(path: Path, network: Network) -> Network:
     layers: list[Layer] = []
     for layer in reversed(network.layers):
         wanted = [blob for blob in layer.tops if blob in needed and blob not in network.inputs]
-        if wanted and not layer.bottoms and layer.kind.endswith(("data", "python")):
+        if wanted and not layer.bottoms and layer.kind.endswith(FEEDERS):
             raise layer.fault(
                 "feeds the network for training, so this is a training prototxt. Give the deploy prototxt instead, "
                 f"or the sizes of one sample, as in `--input {wanted[0].name}=3x224x224`."

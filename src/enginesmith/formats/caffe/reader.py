@@ -6,7 +6,7 @@ from typing import NamedTuple
 from enginesmith.conversion import Request
 from enginesmith.errors import ModelError, UsageError
 from enginesmith.formats.caffe import custom, layers, network
-from enginesmith.formats.caffe.builder import CUT, HANDLERS, PLUGIN_OR_CUT, Builder
+from enginesmith.formats.caffe.builder import CUT, HANDLERS, PLUGIN, PLUGIN_OR_CUT, Builder
 from enginesmith.formats.caffe.network import Network
 from enginesmith.formats.caffe.supply import Supply
 from enginesmith.graph.core import Graph
@@ -69,7 +69,8 @@ def _refuse_unknown(net: Network, rules: dict[int, custom.Rule]) -> None:
     more = f" Nor are {', '.join(others[:MOST_LISTED])}{', ...' * (len(others) > MOST_LISTED)}." if others else ""
     way_out = f"UFF can pass on only one of its two tops. {CUT}" if unknown[0].kind == "rproi" else PLUGIN_OR_CUT
     ends = " --output ".join(blob.name for blob in unknown[0].bottoms if blob not in net.inputs)
-    raise unknown[0].fault(f"is of a type that is not supported.{more} {f'{way_out} {ends}'.rstrip()}.")
+    way_out = f"{way_out} {ends}" if ends else PLUGIN
+    raise unknown[0].fault(f"is of a type that is not supported.{more} {way_out}.")
 
 
 def _drop_constant_outputs(builder: Builder, asked: bool) -> None:
