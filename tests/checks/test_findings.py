@@ -36,6 +36,12 @@ def test_planar_sizes_that_work_are_no_error(check):
     assert not done.errors and "9x8x3" in done.found["input-order"][0]["cause"]
 
 
+def test_other_sizes_than_the_files_are_checked_if_the_layers_fit_them(check):
+    done = check(convolution((9, 8, 3)), "--input", "x=12x10x3")
+    assert not done.errors and done.result["outputs"] == {"conv": [10, 4, 2]}
+    assert check(convolution((9, 8, 3)), "--input", "x=12x10x4").errors == {"input-order"}
+
+
 def test_a_file_with_no_sizes_is_not_called_right(check):
     assert check(convolution(())).result["verdict"] == "unknown"
     assert check(convolution(()), "--input", "x=9x8x3").result["outputs"] == {"conv": [7, 2, 2]}

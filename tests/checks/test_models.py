@@ -103,7 +103,9 @@ def test_grid_anchor_needs_an_input_before_8_5(edited, check, tmp_path):
     ("family", "name", "change", "node", "words", "mended"),
     [
         ("ssd", "NMS", {"inputs": ["Squeeze", "concat_box_conf"]}, "NMS", "has 2 inputs, but takes 3", False),
-        ("ssd", "GridAnchor", {"featureMapShapes": [32, 16, 8, 4, 2, 1]}, "NMS", "for 5118 priors", False),
+        ("ssd", "GridAnchor", {"featureMapShapes": [32, 16, 8, 4, 2, 1]}, "GridAnchor", "[19, 10, 5, 3, 2, 1]", True),
+        ("ssd", "GridAnchor", {"variance": [0.1, 0.2]}, "GridAnchor", "reads four", False),
+        ("ssd", "NMS", {"confidenceThreshold": 50.0}, "NMS", "detects nothing", False),
         ("ssd", "NMS", {"nmsThreshold": 1}, "NMS", "reads it as floats", True),
         ("mask_rcnn", "ROI", {"image_size": [3, 512, 512]}, "ROI", "need [3, 1024, 1024]", True),
         ("mask_rcnn", "mrcnn_detection", {"num_classes": 3}, "mrcnn_detection", "need 81", True),

@@ -4,37 +4,45 @@ import math
 import re
 from collections.abc import Iterator
 
+from enginesmith.checks import heads
 from enginesmith.checks.findings import REPAIR, Finding, finding
 from enginesmith.formats.uff.lowering.layers import never_negative
 from enginesmith.formats.uff.recovery import is_nvidias_lrn
 from enginesmith.graph.core import Graph, Node
 from enginesmith.graph.facts import Facts
+from enginesmith.graph.rewriter import is_rewritten
 
-BOX_OFFSETS = "rpn_bbox/concat"
+PROPOSAL_INPUTS = "rpn_class/concat", "rpn_bbox/concat"  # before surgery gives them a plugin
 
 
 def missing_transposes(graph: Graph) -> Iterator[Finding]:
-    """Mask R-CNN's box offsets must be channels-last before they become rows of four. Either dialect will do."""
-    for reshape in [graph[name] for name in graph[BOX_OFFSETS].inputs if name in graph] if BOX_OFFSETS in graph else ():
-        if reshape.op != "Reshape" or not _is_channels_first(graph, reshape.inputs[0]):
-            continue
-        x, scope = reshape.inputs[0], reshape.name.partition("/")[0]
-        name = graph.add(f"{scope}/permute_2/transpose", "Transpose", [x], permutation=[0, 2, 3, 1])
-        for node in graph:
-            if node.name.startswith(reshape.name.rpartition("/")[0] + "/"):
-                node.inputs = [name if tensor == x else tensor for tensor in node.inputs]
-        cause = (
-            f"{reshape} makes rows of box offsets while they are channels-first, so every proposal is wrong. "
-            f"{name!r} is missing, as in the 3044-node graph from NVIDIA's patch before June 2020."
-        )
-        yield finding("missing-transpose", reshape.name, cause)
+    """Mask R-CNN's scores and offsets must be channels-last before they become rows. Either dialect will do."""
+    proposers = [node for node in graph if node.attrs.get("plugin") == "ProposalLayer_TRT"]
+    sources = [name for node in proposers for name in node.inputs] or PROPOSAL_INPUTS
+    for join in filter(None, (heads.join_before(graph, name) for name in sources)):
+        for reshape in filter(None, (_premature_reshape(graph, name) for name in join.inputs)):
+            x, scope = reshape.inputs[0], reshape.name.rpartition("/")[0]
+            wanted = re.sub(r"reshape(_\d+)$", r"permute\1", scope or reshape.name)
+            name = graph.add(f"{wanted}/transpose", "Transpose", [x], permutation=[0, 2, 3, 1])
+            for node in graph:
+                if node is reshape or (node.op == "Shape" and node.name.startswith(f"{scope}/")):
+                    node.inputs = [name if tensor == x else tensor for tensor in node.inputs]
+            cause = (
+                f"{reshape} makes a row for each anchor while the values are channels-first, so every proposal is "
+                f"wrong. {name!r} is missing, as in the 3044-node graph from NVIDIA's patch before June 2020."
+            )
+            yield finding("missing-transpose", reshape.name, cause)
 
 
-def _is_channels_first(graph: Graph, name: str) -> bool:
-    node = graph[name]
-    if node.op in ("Binary", "BiasAdd") and node.inputs:
-        node = graph[node.inputs[0]]
-    return node.attrs.get("data_format") == "NCHW" or node.attrs.get("inputs_orders", [])[:1] == ["NC+"]
+def _premature_reshape(graph: Graph, head: str) -> Node | None:
+    """The first reshape after a channels-first convolution, if no transpose comes after that."""
+    path = list(heads.upstream(graph, head))
+    reshapes = [node for node in path if node.op == "Reshape"]
+    if not reshapes or any(node.op == "Transpose" for node in path) or path[-1].op not in heads.CONVOLUTIONS:
+        return None
+    attrs = path[-1].attrs
+    is_planar = attrs.get("data_format") == "NCHW" or attrs.get("inputs_orders", [])[:1] == ["NC+"]
+    return reshapes[-1] if is_planar and not is_rewritten(graph) else None  # the rewriter needs none for a 1x1 map
 
 
 def restore_sums(graph: Graph) -> None:

@@ -5,7 +5,8 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from enginesmith.checks.findings import CONVERT, REPAIR, Finding, finding, from_error
+from enginesmith.checks import plugin_fields
+from enginesmith.checks.findings import CONVERT, REPAIR, SILENT, Finding, finding, from_error
 from enginesmith.checks.platform import Platform
 from enginesmith.errors import ModelError, suggest
 from enginesmith.formats.uff import recovery
@@ -19,7 +20,6 @@ from enginesmith.plugins.catalogue.spec import Plugin
 
 MASK_RCNN = "ResizeNearest_TRT", "ProposalLayer_TRT", "PyramidROIAlign_TRT", "DetectionLayer_TRT", "SpecialSlice_TRT"
 BEFORE_OPEN_SOURCE = "GridAnchor_TRT", "LReLU_TRT", "NMS_TRT", "Normalize_TRT", "PriorBox_TRT"  # in TensorRT 5.0
-NUMBER_TYPES = {"int": int, "ints": int, "float": float, "floats": float}
 ASSERTIONS = {
     "inputOrder": "Assertion `numPriors * numLocClasses * 4 == inputDims[param.inputOrder[0]].d[0]' failed",
     "numClasses": "Assertion `numPriors * param.numClasses == inputDims[param.inputOrder[1]].d[0]' failed",
@@ -40,7 +40,7 @@ def check_presence(graph: Graph, known: Mapping[str, Plugin], platform: Platform
         elif name in CATALOGUE and known[name].shapes:
             if reason := _absence(known[name], platform):
                 yield finding("plugin-missing", node.name, reason, tensorrt_message=message)
-            yield from _check_types(node, known[name])
+            yield from plugin_fields.check(node, known[name], platform)
             yield from _check_release(graph, node, platform)
     if used := sorted({node.attrs["plugin"] for node in nodes if node.attrs["plugin"] in known}):
         yield finding("plugin-needed", None, f"The engine needs {', '.join(used)} wherever it is built or loaded.")
@@ -70,23 +70,6 @@ def _absence(plugin: Plugin, platform: Platform) -> str | None:
     if platform.release < release(plugin.since) or stock_lacks or gap:
         return f"{platform} comes without {plugin.name}."
     return None
-
-
-def _check_types(node: Node, plugin: Plugin) -> Iterator[Finding]:
-    """The Python type of a value in a config.py decides its type in the file, and plugins check it strictly."""
-    fields = node.attrs["fields"]
-    for name, value in fields.items():
-        wanted = NUMBER_TYPES.get(plugin.fields[name].kind) if name in plugin.fields else None
-        items = value if isinstance(value, list) else [value]
-        if wanted and any(type(item) is not wanted for item in items):
-            exact = all(
-                isinstance(item, int | float) and math.isfinite(item) and wanted(item) == item for item in items
-            )
-            cause = f"{node} has {name} = {value!r}, but reads it as {'floats' if wanted is float else 'integers'}."
-            message = "Assertion `fields[i].type == PluginFieldType::...' failed"
-            yield finding("plugin-field", node.name, cause, tensorrt_message=message, fix=REPAIR if exact else CONVERT)
-            if exact:
-                fields[name] = list(map(wanted, items)) if isinstance(value, list) else wanted(value)
 
 
 def _check_release(graph: Graph, node: Node, platform: Platform) -> Iterator[Finding]:
@@ -122,10 +105,7 @@ def diagnose(node: Node, facts: Facts, error: ModelError) -> list[Finding]:
     fewest = min((len(changes) + (inputs != node.inputs) for inputs, changes in fitting), default=0)
     best = [(inputs, changes) for inputs, changes in fitting if len(changes) + (inputs != node.inputs) == fewest]
     if len(best) != 1:
-        count = plugin and plugin.inputs and len(plugin.inputs) != len(node.inputs)
-        assertion = None if count else ASSERTIONS.get(FIRST_ASSERTION.get(node.attrs["plugin"], ""))
-        more = {"tensorrt_message": assertion} if assertion else {}
-        return [from_error("plugin-inputs" if count else "plugin-field", node.name, error, fix=CONVERT, **more)]
+        return [_beyond_repair(node, plugin, error)]
     assert plugin and plugin.inputs
     ((inputs, changes),) = best
     found = []
@@ -143,6 +123,15 @@ def diagnose(node: Node, facts: Facts, error: ModelError) -> list[Finding]:
         found.append(finding("plugin-field", node.name, cause, tensorrt_message=ASSERTIONS[name], fix=REPAIR))
     node.inputs, node.attrs["fields"] = inputs, fields | changes
     return found
+
+
+def _beyond_repair(node: Node, plugin: Plugin | None, error: ModelError) -> Finding:
+    if plugin and plugin.inputs and len(plugin.inputs) != len(node.inputs):
+        return from_error("plugin-inputs", node.name, error, fix=CONVERT)
+    found, name = from_error("plugin-field", node.name, error, fix=CONVERT), node.attrs["plugin"]
+    if "needs its" in found.cause and name in FIRST_ASSERTION:  # an input's shape
+        return found._replace(tensorrt_message=ASSERTIONS[FIRST_ASSERTION[name]])
+    return found._replace(outcome="wrong", tensorrt_message=SILENT) if "no detections" in found.cause else found
 
 
 def _defaults(plugin: Plugin) -> dict[str, Any]:

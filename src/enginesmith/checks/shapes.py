@@ -26,6 +26,30 @@ def declared(graph: Graph) -> dict[str, tuple[int, ...]]:
     return {name: tuple(shape[1:]) for name, shape in shapes.items() if shape and min(shape[1:], default=1) > 0}
 
 
+def resize(graph: Graph, given: Sizes) -> list[Finding]:
+    """The parser ignores the sizes in the file. So other ones than those replace them, if every layer fits."""
+    known = declared(graph)
+    others = [
+        name
+        for name in known
+        if len(given.get(name, ())) == len(known[name]) and sorted(given[name]) != sorted(known[name])
+    ]
+    if not others:
+        return []
+    trial = graph.copy()
+    for name in others:
+        trial[name].attrs["shape"] = Dims((graph[name].attrs["shape"][0], *given[name]))
+    if any(found.code in ("shape", "weight-size") for found in infer(trial, given).findings):
+        return []
+    found = []
+    for name in others:
+        graph[name].attrs["shape"] = trial[name].attrs["shape"]
+        cause = f"The file declares {name!r} as {_spell(known[name])}. The layers also fit {_spell(given[name])}."
+        fix = "Make sure that the model was made for those sizes."
+        found.append(finding("input-order", name, cause, severity="warning", tensorrt_message="None.", fix=fix))
+    return found
+
+
 def infer(graph: Graph, given: Sizes) -> Inferred:
     """The best reading of the graph's inputs. Scripts often declare them as they will register them, channels first."""
     found: list[Finding] = []
@@ -67,10 +91,14 @@ def _inputs_are(name: str, sizes: Sizes) -> str:
     return suggest(name, sizes) or f" It has {', '.join(map(repr, sizes)) or 'none'}."
 
 
+def _spell(sizes: Sequence[int]) -> str:
+    return "x".join(map(str, sizes))
+
+
 def _misordered(name: str, given: Sequence[int], right: Sequence[int]) -> Finding:
-    spelt = "x".join(map(str, right))
+    spelt = _spell(right)
     how = "in another order than" if sorted(given) == sorted(right) else "other than"
-    cause = f"The sizes {'x'.join(map(str, given))} for {name!r} are {how} the graph's, which are {spelt}."
+    cause = f"The sizes {_spell(given)} for {name!r} are {how} the graph's, which are {spelt}."
     return finding("input-order", name, cause, fix=f"Use `--input {name}={spelt}`.")
 
 

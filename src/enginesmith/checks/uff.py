@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from enginesmith.checks import meaning, parsing, platform, plugins, resources, shapes, wiring
+from enginesmith.checks import heads, meaning, parsing, platform, plugins, resources, shapes, wiring
 from enginesmith.checks.findings import Finding, errors, finding
 from enginesmith.checks.platform import Platform
 from enginesmith.conversion import Request
@@ -35,7 +35,11 @@ def check(original: Graph, request: Request, target: Platform) -> Checked:
     if any(each.code == "operand-order" for each in found):
         meaning.restore_sums(graph)
     found += meaning.missing_transposes(graph)
+    found += shapes.resize(graph, request.inputs)
     facts, more = shapes.infer(graph, request.inputs)
+    if misplaced := list(heads.check(graph, facts)):
+        found += misplaced
+        facts, more = shapes.infer(graph, request.inputs)
     parser, faults = parsing.parse(facts, {**shapes.declared(graph), **request.inputs})
     found += [*more, *faults, *meaning.mistranslations(facts), *_check_outputs(facts, unnamed, request.outputs)]
     found += [*resources.check_weights(facts.graph), *resources.check_memory(facts, target)]
@@ -74,7 +78,9 @@ def _check_outputs(facts: Facts, unnamed: list[str], asked: Sequence[str]) -> li
 def _excused(found: Finding, request: Request, parser: Parser) -> Finding:
     """Channels-first sizes for a channels-last graph are what NVIDIA advises, and often right."""
     name = found.node or ""
-    if found.code != "input-order" or parser.registrations[name]["shape"] != list(request.inputs[name]):
+    if found.code != "input-order" or found.severity != "error":
+        return found
+    if parser.registrations[name]["shape"] != list(request.inputs[name]):
         return found
     cause = f"{found.cause} Registered as shown below, they do give the right result."
     return found._replace(severity="warning", cause=cause, tensorrt_message="None.")

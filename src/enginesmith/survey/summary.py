@@ -76,6 +76,7 @@ def _shapes(subject: Subject, graph: Graph) -> tuple[dict[str, Shape], dict[str,
         if subject.kind == "frozen":
             return _spell(translation.lowered(translation.load(subject.path, subject.request).graph).facts), {}
         if subject.kind != "keras":
+            shapes.resize(graph, subject.request.inputs)
             facts = shapes.infer(graph, subject.request.inputs).facts
             held = parsing.parse(facts, shapes.declared(graph)).parser.held if subject.kind == "uff" else {}
             return _spell(facts), {name: list(tensor.layout.shape) for name, tensor in held.items()}
