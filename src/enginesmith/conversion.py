@@ -9,7 +9,7 @@ if TYPE_CHECKING:
 
 # The files whose code decides the result.
 CODE = (
-    "conversion.py", "translation.py", "adoption.py", "graph/**/*.py", "plugins/**/*.py",
+    "conversion.py", "translation.py", "adoption.py", "graph/**/*.py", "plugins/**/*.py", "workers/tf_predictions.py",
     "formats/wire.py", "formats/tensorflow/*.py", "formats/uff/**/*.py", "formats/caffe/**/*.py",
 )  # fmt: skip
 

@@ -33,13 +33,15 @@ def load(pb: Path, request: Request) -> Loaded:
     prepared = plugins.prepare(graph, request)
     if prepared.family is None:  # a preset sizes its own input
         boundary.set_inputs(graph, request.inputs)
+        boundary.open_defaults(graph)
     boundary.choose_outputs(graph)
-    if settings := {**simplify.leave_training(graph), **simplify.leave_out_dropout(graph)}:
+    flags = simplify.leave_training(graph)
+    simplify.take_branches(graph)
+    if settings := {**flags, **simplify.leave_out_dropout(graph)}:
         note = f"Fixed for inference: {', '.join(f'{name} = {value}' for name, value in settings.items())}."
         prepared = prepared._replace(
             reference={**prepared.reference, "settings": settings}, notes=[*prepared.notes, note]
         )
-    simplify.take_branches(graph)
     graph.prune()
     return Loaded(graph, prepared)
 

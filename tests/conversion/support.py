@@ -14,6 +14,7 @@ from enginesmith.graph.tensor import DType, Tensor
 GOLDEN = Path(__file__).parents[1] / "golden"
 CASES = {path.parent.name: json.loads(path.read_text()) for path in sorted(GOLDEN.glob("*/case.json"))}
 PLAIN = [name for name, case in CASES.items() if "plugins" not in case and name != "bug_batchnorm_training"]
+X = np.random.default_rng(0).normal(size=(2, 3, 4, 5)).astype("float32")
 
 
 def golden_arrays(name):
@@ -42,6 +43,12 @@ class Sketch(Graph):
     def save(self, path):
         (uff_writer if path.suffix == ".uff" else pb_writer).write(self, path)
         return path
+
+
+def sketch(**settings):
+    graph = Sketch()
+    graph.placeholder(3, 4, 5, **settings)
+    return graph
 
 
 def in_order(registrations, inputs):

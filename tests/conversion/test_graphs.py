@@ -10,28 +10,7 @@ from enginesmith.formats.tensorflow import reader as pb_reader
 from enginesmith.formats.uff import reader
 from enginesmith.graph.core import Dims, Node
 from enginesmith.graph.tensor import DType
-from tests.conversion.support import GOLDEN, Sketch, assert_same, run_converted
-
-X = np.random.default_rng(0).normal(size=(2, 3, 4, 5)).astype("float32")
-
-
-@pytest.fixture
-def convert(tmp_path):
-    def convert(graph, **request):
-        return conversion.convert(graph.save(tmp_path / "model.pb"), tmp_path / "model.uff", Request(**request))
-
-    return convert
-
-
-@pytest.fixture
-def compute(convert, parser, tmp_path):
-    return lambda graph, **request: run_converted(parser, tmp_path / "model.uff", convert(graph, **request), {"x": X})
-
-
-def sketch(**settings):
-    graph = Sketch()
-    graph.placeholder(3, 4, 5, **settings)
-    return graph
+from tests.conversion.support import GOLDEN, Sketch, X, assert_same, run_converted, sketch
 
 
 def test_a_training_switch_takes_the_inference_branch(compute, convert):

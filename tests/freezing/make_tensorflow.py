@@ -54,7 +54,7 @@ def from_pipeline():
     with tf.Graph().as_default(), tf.Session() as session:
         batches = tf.data.Dataset.from_tensor_slices(([0, 1, 2], IMAGES)).batch(3)
         labels, image = batches.make_one_shot_iterator().get_next()
-        logits = tf.layers.dense(tf.layers.flatten(image), 3)
+        logits = tf.layers.dense(tf.nn.swish(tf.layers.flatten(image)), 3)
         scores = tf.nn.softmax(logits, name="scores")
         tf.train.AdamOptimizer().minimize(tf.losses.sparse_softmax_cross_entropy(labels, logits))
         session.run(tf.global_variables_initializer())

@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sequence
 
 from enginesmith.errors import Inexpressible, ModelError, UsageError
-from enginesmith.graph.core import Dims, Graph, Node, source
+from enginesmith.graph.core import PASS_THROUGH, Dims, Graph, Node, source
+from enginesmith.graph.surgery import upstream
 from enginesmith.graph.tensor import DType
 
 NO_RESULT = (
@@ -40,6 +41,16 @@ def ends(graph: Graph) -> list[str]:
     return [node.name for node in graph if node.inputs and node.name not in used and node.op not in NO_RESULT]
 
 
+def open_defaults(graph: Graph) -> None:
+    """If a graph has no other input, one with a default, such as a blank image or a training set, is its input."""
+    if any(node.op == "Placeholder" and node.attrs.get("shape") for node in graph):
+        return
+    for node in [node for node in graph if node.op == "PlaceholderWithDefault"]:
+        fed = any(other.op == "Placeholder" for other in upstream(graph.nodes, node.inputs).values())
+        if len(node.attrs.get("shape") or ()) > 1 and not fed:
+            node.become("Placeholder", **node.attrs)
+
+
 def set_inputs(graph: Graph, sizes: Mapping[str, Sequence[int]]) -> None:
     """Give each named node its sizes. One that is not a placeholder becomes one, so the graph starts there."""
     for name, given in sizes.items():
@@ -59,6 +70,7 @@ def set_inputs(graph: Graph, sizes: Mapping[str, Sequence[int]]) -> None:
 def batch_size(graph: Graph) -> int | None:
     """The size that the inputs fix for the batch, if they do. All their other sizes must be known."""
     inputs = [node for node in graph if node.op == "Placeholder"]
+    _refuse_single_image(graph)
     for node in inputs:
         require_sizes(node)
     fixed = {node.attrs["shape"][0]: node.name for node in inputs if node.attrs["shape"][0] > 0}
@@ -70,20 +82,37 @@ def batch_size(graph: Graph) -> int | None:
     return next(iter(fixed), None)
 
 
+def _refuse_single_image(graph: Graph) -> None:
+    """Some graphs take height, width and channels, and add the batch axis themselves."""
+    for node in [node for node in graph if node.op == "ExpandDims" and len(node.inputs) == 2]:
+        axis, image = graph.constant(node.inputs[1]), graph[node.inputs[0]]
+        while image.op in (*PASS_THROUGH, "Cast"):
+            image = graph[image.inputs[0]]
+        shape = image.attrs.get("shape") if image.op == "Placeholder" else None
+        if shape and len(shape) == 3 and (shape[0] > 1 or shape[:2] == (-1, -1)) and axis and axis.values() == [0]:
+            raise ModelError(
+                f"The input {image.name!r} has no batch axis, which an engine needs. Start the graph where it gets "
+                f"one, as in `--input {node.name}={_example(shape)}`."
+            )
+
+
 def require_sizes(node: Node) -> None:
     shape = node.attrs.get("shape")
     if shape and min(shape[1:], default=1) > 0:
         return
     if shape:
-        example = _spell([size if size > 0 else 224 for size in shape[1:]])
         raise UsageError(
             f"The input {node.name!r} is {_spell(shape[1:])}, and an engine needs every size. "
-            f"Give them, as in `--input {node.name}={example}`, or under a recipe's `inputs`."
+            f"Give them, as in `--input {node.name}={_example(shape[1:])}`, or under a recipe's `inputs`."
         )
     raise UsageError(
         f"The graph stores no sizes for its input {node.name!r}. Give them, as in `--input {node.name}=28x28x1`. "
         "If it is a setting, such as a dropout rate, freeze the model without it, or bypass its users in a recipe."
     )
+
+
+def _example(sizes: Sequence[int]) -> str:
+    return _spell([size if size > 0 else 224 for size in sizes])
 
 
 def _spell(sizes: Sequence[int]) -> str:

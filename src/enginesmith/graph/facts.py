@@ -29,7 +29,7 @@ class Value(NamedTuple):
 
 
 class BatchError(ModelError):
-    """A node moves the batch axis without mixing images, so the graph may still work for one image at a time."""
+    """A node moves or counts the batch axis, so the graph may still work for one image at a time."""
 
 
 class WeightError(ModelError):

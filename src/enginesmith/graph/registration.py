@@ -27,7 +27,8 @@ def input_layouts(facts: Facts) -> dict[str, ImageLayout]:
             found[node.inputs[0]] = found[node.name]
         elif node.op == "Transpose" and (found.get(node.name), node.attrs["permutation"]) in SWAPS:
             found[node.inputs[0]] = "NHWC" if found[node.name] == "NCHW" else "NCHW"
-    return {name: layout for name, layout in found.items() if facts.graph[name].op == "Input"}
+    images = {node.name for node in facts.graph if node.op == "Input" and node.attrs.get("dtype") != "int32"}
+    return {name: layout for name, layout in found.items() if name in images}
 
 
 SWAPS = ("NCHW", [0, 3, 1, 2]), ("NHWC", [0, 2, 3, 1])

@@ -1,48 +1,57 @@
 """Passes over a TensorFlow graph that leave only what inference needs, in ops that UFF has."""
 
-import re
-
 from enginesmith.errors import Inexpressible
 from enginesmith.graph.core import PASS_THROUGH, Graph, Node, split
 from enginesmith.graph.tensor import Tensor
+from enginesmith.workers.tf_predictions import at_inference
 
-TRAINING_FLAG = re.compile(r"learning_phase|train", re.IGNORECASE)
+CARRIES_TRUTH = *PASS_THROUGH, "PlaceholderWithDefault", "Cast", "Squeeze", "LogicalNot", "Switch"
 CONVOLUTIONS = "Conv2D", "DepthwiseConv2dNative"
 
 
 def leave_training(graph: Graph) -> dict[str, bool]:
-    """Set each training flag to False. Returns what was set."""
-    flags = [
-        node
+    """Give each training flag its value at inference. Returns what was set."""
+    switches = [node for node in graph if node.op == "Switch" and len(node.inputs) == 2 and node.inputs[1] in graph]
+    branches = {_condition(graph, node.inputs[1])[0].name for node in switches}
+    flags = {
+        node.name: bool(at_inference(node.name))
         for node in graph
         if node.op in ("Placeholder", "PlaceholderWithDefault")
         and node.attrs.get("dtype") == "bool"
         and not node.attrs.get("shape")
-        and TRAINING_FLAG.search(node.name)
-    ]
-    for node in flags:
-        node.become("Const", value=Tensor.of([False], "bool", ()))
-    return {node.name: False for node in flags}
+        and (at_inference(node.name) is not None or "train" in node.name.lower() or node.name in branches)
+    }
+    for name, value in flags.items():
+        graph[name].become("Const", value=Tensor.of([value], "bool", ()))
+    return flags
 
 
 def leave_out_dropout(graph: Graph) -> dict[str, float]:
-    """Make each dropout whose rate is an input keep everything. Returns the value that does so, for each such input."""
+    """Make each dropout keep everything, if its rate is an input or drops nothing. Returns those inputs' values."""
     settings: dict[str, float] = {}
     for mask in [node for node in graph if node.op in ("Floor", "GreaterEqual")]:
         # The mask is floor(keep + random) up to TensorFlow 1.13, and random >= rate after that.
         old = mask.op == "Floor"
         operands = graph[mask.inputs[0]].inputs[::-1] if old else mask.inputs
-        if len(operands) != 2 or "random_uniform" not in operands[0] or (old and graph[mask.inputs[0]].op != "Add"):
+        if len(operands) != 2 or "random_uniform" not in operands[0] or (old and graph[mask.inputs[0]].op[:3] != "Add"):
             continue
-        setting, value = graph[graph.origin(operands[1])], float(old)
+        setting, value = _chosen(graph, operands[1]), float(old)
         while setting.op == "Sub" and (one := graph.constant(setting.inputs[0])) and one.values() == [1]:
-            setting, value = graph[graph.origin(setting.inputs[1])], 1 - value
+            setting, value = _chosen(graph, setting.inputs[1]), 1 - value
         if setting.op.startswith("Placeholder"):
             settings[setting.name] = value
+        if setting.name in settings or (setting.op == "Const" and setting.attrs["value"].values() == [value]):
             mask.become("Const", value=Tensor.of([1], "float32", ()))
     for name, value in settings.items():
         graph[name].become("Const", value=Tensor.of([value], "float32", ()))
     return settings
+
+
+def _chosen(graph: Graph, tensor: str) -> Node:
+    """The node behind a tensor, which a constant condition may pick from two."""
+    node = graph[graph.origin(tensor)]
+    truth = _truth(graph, node.inputs[0]) if node.op in ("Select", "SelectV2") else None
+    return node if truth is None else graph[graph.origin(node.inputs[1 if truth else 2])]
 
 
 def take_branches(graph: Graph) -> None:
@@ -72,10 +81,18 @@ def take_branches(graph: Graph) -> None:
                 node.inputs[index] = graph[tensor].inputs[0]
 
 
-def _truth(graph: Graph, tensor: str) -> bool | None:
+def _condition(graph: Graph, tensor: str) -> tuple[Node, bool]:
+    """The node that decides a condition, and whether it is negated on the way."""
     node, flipped = graph[tensor], False
-    while node.op in (*PASS_THROUGH, "PlaceholderWithDefault", "Cast", "Squeeze", "LogicalNot", "Switch"):
+    for _ in graph:  # a damaged graph may have a loop
+        if node.op not in CARRIES_TRUTH or not node.inputs or node.inputs[0] not in graph:
+            break
         node, flipped = graph[node.inputs[0]], flipped ^ (node.op == "LogicalNot")
+    return node, flipped
+
+
+def _truth(graph: Graph, tensor: str) -> bool | None:
+    node, flipped = _condition(graph, tensor)
     value = node.attrs.get("value") if node.op == "Const" else None
     return bool(value.values()[0]) ^ flipped if isinstance(value, Tensor) and value.size == 1 else None
 

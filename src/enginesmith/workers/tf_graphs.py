@@ -48,6 +48,7 @@ def extract(graph: tf.GraphDef, outputs: Iterable[str]) -> tf.GraphDef:
     needed = ancestors(by_name(graph), outputs)
     kept = tf.GraphDef(versions=graph.versions)
     kept.node.extend(node for node in graph.node if node.name in needed)
+    _copy_functions(graph, kept)
     for node in kept.node:
         node.ClearField("device")
         for key in [key for key in node.attr if key.startswith("_")]:
@@ -58,6 +59,17 @@ def extract(graph: tf.GraphDef, outputs: Iterable[str]) -> tf.GraphDef:
             "Export it from TensorFlow 1, or freeze it there with convert_variables_to_constants_v2."
         )
     return kept
+
+
+def _copy_functions(graph: tf.GraphDef, kept: tf.GraphDef) -> None:
+    """An op may be a function that the graph defines, as tf.nn.swish is."""
+    functions = {function.signature.name: function for function in graph.library.function}
+    waiting = [node.op for node in kept.node]
+    while waiting:
+        function = functions.pop(waiting.pop(), None)
+        if function is not None:
+            kept.library.function.extend([function])
+            waiting.extend(node.op for node in function.node_def)
 
 
 def become(node: tf.NodeDef, op: str, inputs: Iterable[str], **types: int) -> None:

@@ -1,10 +1,10 @@
 """Turns a graph that was built for training into the one that it computes at inference."""
 
-import re
 from typing import Dict, List, Optional, Set, Tuple
 
 from protocol import Fault
 from tf_graphs import VARIABLES, become, become_constant, by_name, short, source, tf
+from tf_predictions import at_inference
 
 Nodes = Dict[str, tf.NodeDef]
 
@@ -12,8 +12,6 @@ SWITCHES, MERGES = ("Switch", "RefSwitch"), ("Merge", "RefMerge")
 READS = ("Identity", "ReadVariableOp")
 COPIES = READS + ("Squeeze", "Cast", "Reshape")
 UPDATES = ("Assign", "AssignSub", "AssignAdd", "AssignVariableOp", "AssignSubVariableOp", "AssignAddVariableOp")
-MEANS_TRAINING = re.compile(r"train|learning_phase|phase", re.IGNORECASE)
-MEANS_INFERENCE = re.compile(r"(\b|_|is)(test|infer|eval|predict|tst)", re.IGNORECASE)
 
 
 def switch_off_training(graph: tf.GraphDef) -> List[str]:
@@ -48,13 +46,12 @@ def set_flags(nodes: Nodes) -> List[str]:
     branches = {source(behind(nodes, node.input[1])) for node in nodes.values() if node.op in SWITCHES}
     notes = []
     for name in sorted(flags):
-        node, word = nodes[name], name.rsplit("/", 1)[-1]
+        node = nodes[name]
         if node.op not in ("Placeholder", "PlaceholderWithDefault") + VARIABLES or node.attr["shape"].shape.dim:
             continue
-        training, inference = MEANS_TRAINING.search(word), MEANS_INFERENCE.search(word)
-        if not (training or inference or (node.op == "Placeholder" and name in branches)):
+        if at_inference(name) is None and not (node.op == "Placeholder" and name in branches):
             continue
-        value = bool(inference) and "train" not in word.lower()
+        value = bool(at_inference(name))
         dtype = tf.as_dtype(node.attr["dtype"].type)
         become_constant(node, tf.make_tensor_proto(dtype.as_numpy_dtype(value)))
         notes.append("The switch {!r} is fixed at {}, for inference.".format(name, value))

@@ -148,7 +148,7 @@ class GatherV2(Op):
             if x in parser.held or axis or not chosen.layout.in_order:
                 raise parser.fault(node, "it picks along the wrong axis of the table")
             shape = chosen.layout.shape + table.layout.shape[1:]
-            return Held(Layout.plain(parser.facts.item(node.name), shape), None, chosen.fresh)
+            return Held(Layout.plain(parser.facts.item(node.name), shape), (), chosen.fresh)
         count = len(chosen.layout.shape)
         if count != 1 and table.order not in (None, tuple(range(len(table.order or ())))):
             raise parser.fault(node, "its pending order has another number of axes", "refused")

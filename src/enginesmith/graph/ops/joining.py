@@ -75,7 +75,7 @@ class Stack(Op):
     def infer(self, node: Node, facts: Facts, *values: Value) -> Value:
         first = _leader(node, facts)
         axis = facts.axis(node, first, node.attrs["axis"], len(first.shape) + 1)
-        if any(value.shape != first.shape for value in values):
+        if any(_shapes(value, first) != [first.shape] for value in values):
             raise ModelError(f"{node} stacks tensors of different shapes. Check the input sizes.")
         return Value((*first.shape[:axis], len(values), *first.shape[axis:]), first.dtype)
 

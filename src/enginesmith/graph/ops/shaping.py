@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from enginesmith.errors import ModelError
 from enginesmith.graph.core import Node
-from enginesmith.graph.facts import BatchError, Facts, Shape, Value, mixes_batch
+from enginesmith.graph.facts import ANY_BATCH, BatchError, Facts, Shape, Value, mixes_batch
 from enginesmith.graph.layout import Held, Layout, Placed, at_least_three
 from enginesmith.graph.ops.base import Op
 from enginesmith.graph.tensor import Tensor
@@ -23,12 +23,14 @@ class Reshape(Op):
     def infer(self, node: Node, facts: Facts, x: Value, *others: Value) -> Value:
         target = facts.ints(node, node.inputs[1], "shape")
         shape = _resolve(target, math.prod(x.shape))
-        if shape is None or (not x.constant and facts.batch > 1 and (not shape or shape[0] % facts.batch)):
+        if shape is None:
             wanted = facts.show(Value(tuple(target)))
-            raise (BatchError if facts.batch > 1 and not x.constant else ModelError)(
+            raise (BatchError if facts.batch == ANY_BATCH else ModelError)(
                 f"{node} cannot give {node.inputs[0]!r}, of shape {facts.show(x)}, the shape {wanted}. "
                 "Check the input sizes."
             )
+        if not x.constant and facts.batch > 1 and (not shape or shape[0] % facts.batch):
+            raise BatchError(str(mixes_batch(node)))
         return Value(shape, x.dtype, units=max(4 - len(shape), 0))
 
     def fold(self, node: Node, facts: Facts, *operands: Tensor) -> Tensor:
@@ -83,6 +85,7 @@ class Squeeze(Reshape):
 
     def parse(self, node: Node, parser: Parser) -> Held:
         """The parser ignores it."""
+        _look_back(node, parser)
         held = parser.tensor(node, node.inputs[0])
         return held._replace(layout=parser.reshaped(node, held), alias=held.alias or node.inputs[0])
 
@@ -122,9 +125,7 @@ class Transpose(Op):
         held, (batch, *axes) = parser.tensor(node, node.inputs[0]), node.attrs["permutation"]
         if batch:
             raise parser.fault(node, "it cannot move the batch axis", "refused")
-        producer = parser.facts.graph[node.inputs[0]]
-        if producer.op == "Binary" and producer.inputs[0] not in parser.held:
-            raise parser.fault(node, f"it follows {producer}, which has a constant on the left", "abort")
+        _look_back(node, parser)
         order = held.order
         if order is None or order == tuple(range(len(order))):
             order = tuple(range(len(axes)))
@@ -140,6 +141,13 @@ class Transpose(Op):
     def _renumber(self, node: Node, layout: Layout) -> Layout:
         permutation = node.attrs["permutation"]
         return layout.renumbered([permutation.index(axis) for axis in range(len(permutation))])
+
+
+def _look_back(node: Node, parser: Parser) -> None:
+    """The parser searches for a pattern along first operands, and runs past the end at a constant."""
+    producer = parser.facts.graph[node.inputs[0]]
+    if producer.op == "Binary" and producer.inputs[0] not in parser.held:
+        raise parser.fault(node, f"it follows {producer}, which has a constant on the left", "abort")
 
 
 def _resolve(target: list[int], count: int) -> Shape | None:

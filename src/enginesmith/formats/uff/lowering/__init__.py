@@ -35,12 +35,16 @@ def lower(graph: Graph, batch: int | None) -> Lowering:
         lowering.run()
     except BatchError as error:
         if batch:
-            raise
+            raise Inexpressible(str(error)) from None
         try:
             lowering = lower(graph, 1)
+        except Inexpressible:
+            raise
         except ModelError:
             raise error from None
-        lowering.notes.append("The graph moves its batch axis. The engine computes what it gives for each image alone.")
+        lowering.notes.append(
+            "The graph moves or counts its batch axis. The engine computes what it gives for each image alone."
+        )
     return lowering
 
 

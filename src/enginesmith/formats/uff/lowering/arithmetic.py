@@ -4,7 +4,7 @@ import math
 
 from enginesmith.formats.uff.lowering.core import Lowering, handles
 from enginesmith.graph.core import Node
-from enginesmith.graph.facts import mixes_batch
+from enginesmith.graph.facts import BatchError, mixes_batch
 from enginesmith.graph.ops.elementwise import ACTIVATIONS, UNARY
 from enginesmith.graph.tensor import Tensor
 
@@ -30,6 +30,11 @@ def leaky_relu(low: Lowering, node: Node, x: str) -> str:
     return low.emit("LeakyRelu", x, alpha=node.attrs.get("alpha", 0.2))
 
 
+@handles("swish_f32")  # tf.nn.swish calls a function of this name
+def swish(low: Lowering, node: Node, x: str) -> str:
+    return low.emit("Binary", x, low.step("Activation", x, func="sigmoid"), func="mul")
+
+
 @handles(*UNARY_OPS)
 def unary(low: Lowering, node: Node, x: str) -> str:
     return low.emit("Unary", x, func=UNARY_OPS[node.op])
@@ -39,7 +44,7 @@ def unary(low: Lowering, node: Node, x: str) -> str:
 def binary(low: Lowering, node: Node, a: str, b: str) -> str:
     if node.op == "Div" and "int" in node.attrs.get("T", "") and not (low[a].constant and low[b].constant):
         return _truncate(low, low.binary("div", *_as_floats(low, a, b)))
-    return low.emit("Binary", *_as_floats(low, a, b), func=BINARY_OPS[node.op])
+    return low.emit("Binary", *_as_floats(low, *low.per_image(a, b)), func=BINARY_OPS[node.op])
 
 
 def _as_floats(low: Lowering, *names: str) -> list[str]:
@@ -120,12 +125,13 @@ def floor_division(low: Lowering, node: Node, a: str, b: str) -> str:
 def cast(low: Lowering, node: Node, x: str) -> str:
     target, source = node.attrs["DstT"], node.attrs.get("SrcT", "")
     if low[x].constant:
-        return low.folded(low.array(x).astype(target))
+        values = low.array(x)
+        if "int" in source and "float" in target and low.counts_images(values):
+            raise BatchError(str(mixes_batch(node)))
+        return low.folded(values.astype(target))
     if low[x].dtype == "int32":
         if "int" not in target:
-            raise low.refusal(
-                "turns integers into another type, which UFF cannot", f"Start the graph at {node.name!r} with --input"
-            )
+            raise low.refusal("turns integers into another type, which UFF cannot", low.cut_at(node.name, x))
         return x
     if target == "bool":
         return _positive(low, low.unary("abs", x))
@@ -176,6 +182,8 @@ def select(low: Lowering, node: Node, condition: str, a: str, b: str) -> str:
         return a if low.array(condition) else b
     if node.op == "Select" and len(low[condition].shape) != len(low[a].shape):
         raise mixes_batch(node)
+
+    condition, a, b = low.per_image(condition, a, b)
 
     def masked(x: str, mask: str) -> str:
         """Clamping, unlike multiplying, also clears an infinity in the side that is not chosen."""

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from enginesmith.errors import Inexpressible, ModelError
 from enginesmith.formats.uff import schema
 from enginesmith.graph.core import Graph, Node, split
-from enginesmith.graph.facts import Facts, Value, malformed
+from enginesmith.graph.facts import ANY_BATCH, Facts, Value, malformed
 from enginesmith.graph.ops.indexing import gather_fields
 from enginesmith.graph.tensor import Tensor, narrow
 
@@ -137,6 +137,25 @@ class Lowering:
         self.must_rewrite |= value.dtype == "int32"
         return self.emit("Const", value=value)
 
+    def counts_images(self, sizes: Any) -> bool:
+        """Whether any of these whole numbers comes from the stand-in for the batch size."""
+        import numpy as np
+
+        sizes = np.asarray(sizes, "int64")
+        return self.facts.batch == ANY_BATCH and bool((sizes[sizes != 0] % ANY_BATCH == 0).any())
+
+    def per_image(self, *operands: str) -> list[str]:
+        """The operands, where a constant that only repeats itself for each image of a fixed batch is kept once."""
+        ranks = {len(self[name].shape) for name in operands if not self[name].constant}
+        found = list(operands)
+        for place, name in enumerate(operands):
+            shape = self[name].shape
+            if self[name].constant and len(shape) in ranks and shape[:1] == (self.facts.batch,) != (1,):
+                rows = self.array(name)
+                if (rows == rows[:1]).all():
+                    found[place] = self.constant(Tensor.from_array(rows[:1]))
+        return found
+
     def unary(self, function: str, x: str) -> str:
         return self.step("Unary", x, func=function)
 
@@ -148,6 +167,13 @@ class Lowering:
 
     def gather(self, x: str, axis: int, indices: Sequence[int]) -> str:
         return self.step("GatherV2", x, self.constant(indices), **gather_fields(axis, self[x].dtype))
+
+    def cut_at(self, tensor: str, like: str) -> str:
+        """The way around a change of type at `tensor`, which has the shape of `like`."""
+        if any(node.op in ("ArgMax", "ArgMin") for node in self.graph.ordered([like])):
+            return "End the graph before it with --output"
+        sizes = "x".join(map(str, self[like].shape[1:])) or "1"
+        return f"Start the graph after the change of type, with `--input {tensor}={sizes}`"
 
     def refusal(
         self, reason: str, way_out: str = "Cut the graph before it, or collapse it into a plugin"

@@ -1,0 +1,99 @@
+"""Ways of writing a TensorFlow model that involve its batch, its flags or its inputs."""
+
+import numpy as np
+import pytest
+
+from enginesmith.errors import Inexpressible, ModelError
+from enginesmith.graph.core import Dims
+from enginesmith.graph.tensor import DType
+from tests.conversion.support import Sketch, X, assert_same, run_converted, sketch
+
+BOOL, FLOAT, INT = map(DType, ("bool", "float32", "int32"))
+
+
+def test_the_batch_size_as_a_number_is_that_of_one_image(compute, convert):
+    graph = sketch()
+    count = graph.node("count", "GatherV2", graph.node("shape", "Shape", "x"), graph.value(0, "int32"))
+    graph.node("y", "RealDiv", "x", graph.node("number", "Cast", count, SrcT=INT, DstT=FLOAT))
+    assert_same(compute(graph)[0], X)
+    assert "each image alone" in convert(graph)["notes"][0]
+
+
+def test_zeros_join_a_tensor_whose_rows_are_in_the_batch(compute):
+    graph = sketch()
+    rows = graph.node("rows", "Reshape", "x", graph.value([-1, 5], "int32"))
+    spaced = graph.node("spaced", "Pack", rows, graph.node("zeros", "ZerosLike", rows), axis=2)
+    padded = graph.node("padded", "PadV2", spaced, graph.value([[0, 0], [0, 0], [1, 0]], "int32"), graph.value(7))
+    graph.node("y", "Reshape", padded, graph.value([-1, 3, 4, 5, 3], "int32"))
+    assert_same(compute(graph)[0], np.stack([X * 0 + 7, X, X * 0], -1))
+
+
+def test_a_constant_may_repeat_for_a_fixed_batch(compute, convert):
+    graph = sketch(batch=8)
+    graph.node("y", "Pack", "x", graph.value(np.ones((8, 3, 4, 5))), axis=1)
+    assert_same(compute(graph)[0], np.stack([X, X * 0 + 1], 1))
+    graph.node("y", "Add", "x", graph.value(np.arange(8).reshape(8, 1, 1, 1)))
+    with pytest.raises(Inexpressible, match="across the batch"):
+        convert(graph, outputs=graph.outputs)
+
+
+def test_a_fixed_batch_that_moves_is_left_to_onnx(convert):
+    graph = sketch(batch=8)
+    graph.node("y", "Transpose", "x", graph.value([1, 0, 2, 3], "int32"))
+    with pytest.raises(Inexpressible, match="across the batch"):
+        convert(graph)
+
+
+@pytest.mark.parametrize(("name", "value"), [("phase", False), ("Placeholder_2", False), ("is_test", True)])
+def test_a_flag_is_set_as_in_a_checkpoint(name, value, compute, convert):
+    graph = sketch()
+    graph.node("switch", "Switch", "x", graph.node(name, "Placeholder", dtype=BOOL, shape=None))
+    graph.node("y", "Merge", graph.node("if_false", "Neg", "switch"), graph.node("if_true", "Abs", "switch:1"))
+    assert_same(compute(graph)[0], abs(X) if value else -X)
+    assert convert(graph)["reference"]["settings"] == {name: value}
+
+
+def test_dropout_whose_rate_follows_the_flag_keeps_everything(compute):
+    graph = sketch()
+    flag = graph.node("training", "Placeholder", dtype=BOOL, shape=Dims())
+    rate = graph.node("rate", "Select", flag, graph.value(0.5), graph.value(0))
+    noise = graph.node("dropout/random_uniform", "RandomUniform", graph.node("shape", "Shape", "x"))
+    graph.node("y", "Mul", "x", graph.node("kept", "GreaterEqual", noise, rate))
+    assert_same(compute(graph)[0], X)
+
+
+def test_the_only_input_may_have_a_default(compute):
+    graph = Sketch()
+    graph.node("x", "PlaceholderWithDefault", graph.value(X), dtype=FLOAT, shape=Dims((-1, 3, 4, 5)))
+    graph.node("y", "swish_f32", "x")
+    assert_same(compute(graph)[0], X / (1 + np.exp(-X)))
+
+
+def test_an_image_with_no_batch_axis_is_told_where_to_start(compute, convert):
+    graph = Sketch()
+    image = graph.placeholder(4, 5, name="image", batch=3)
+    graph.node("y", "Neg", graph.node("x", "ExpandDims", image, graph.value(0, "int32")))
+    with pytest.raises(ModelError, match=r"no batch axis.*--input x=3x4x5"):
+        convert(graph)
+    assert_same(compute(graph, inputs={"x": [3, 4, 5]})[0], -X)
+
+
+def test_a_squeeze_may_follow_a_constant_on_the_left(compute):
+    graph = sketch()
+    mean = graph.node("mean", "Mean", "x", graph.value([3], "int32"), keep_dims=True)
+    graph.node("y", "Squeeze", graph.node("twice", "Mul", graph.value(2), mean), squeeze_dims=[3])
+    assert_same(compute(graph)[0], 2 * X.mean(3))
+
+
+@pytest.mark.parametrize("pooled", [True, False])
+def test_an_embedded_grid_is_an_image(pooled, convert, parser, tmp_path):
+    graph, table, ids = Sketch(), X[0, 0], np.random.default_rng(0).integers(4, size=(2, 3, 2, 2))
+    if pooled:
+        graph.node("rows", "GatherV2", graph.value(table[:, 0]), graph.placeholder(3, 2, 2, dtype="int32"))
+        pool = graph.node("pool", "MaxPool", "rows", ksize=[1, 3, 1, 1], strides=[1] * 4, padding="VALID")
+        graph.node("y", "Sub", graph.value(0), pool)
+    else:
+        graph.node("rows", "GatherV2", graph.value(table), graph.placeholder(3, 2, 2, dtype="int32"))
+        graph.node("y", "Mean", "rows", graph.value([1], "int32"))
+    (found,) = run_converted(parser, tmp_path / "model.uff", convert(graph), {"x": ids})
+    assert_same(found, -table[ids, 0].max(1) if pooled else table[ids].mean(1))
