@@ -272,3 +272,19 @@ class TestWhatTensorRTsCaffeParserFailsOn:
         model.check({"out": np.where(x > 0, x, x * np.reshape([0.25, -2], (2, 1, 1)))})
         kinds = {kind for kind, *_ in model.parse()[1]}
         assert kinds <= {"activation", "unary", "scale", "elementwise", "shuffle", "constant"}
+
+
+@pytest.mark.parametrize(
+    ("sizes", "kind", "bottoms", "settings"),
+    [
+        ((40000, 1, 1), "LRN", "data", "lrn_param { local_size: 17 }"),
+        ((1, 30000, 30000), "PriorBox", "data data", "prior_box_param { min_size: 3 }"),
+        ((1, 40000, 40000), "Pooling", "data", "pooling_param { pool: AVE kernel_size: 3 stride: 2 pad: 1 }"),
+        ((1, 8, 8), "Pooling", "data", "pooling_param { kernel_size: 100000000 stride: 100000000 pad: 1 }"),
+        ((1, 40000, 40000), "Upsample", "data", "upsample_param { scale: 1000 }"),
+        ((500, 2, 2), "Deconvolution", "data", "convolution_param { num_output: 500 kernel_size: 2 dilation: 1000 }"),
+    ],
+)
+def test_absurd_sizes_are_refused_before_anything_is_made_for_them(sizes, kind, bottoms, settings, write):
+    with pytest.raises(ModelError, match=r"layer 'huge'.*Check its s"):
+        reader.read(write(HEAD + layer("huge", kind, bottoms, "huge", settings)), None, Request(inputs={"data": sizes}))

@@ -1,5 +1,6 @@
 """The walk over a network's layers, and what each layer's handler has to work with."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ from enginesmith.plugins import catalogue
 # Takes the builder, the layer's settings and the node of each bottom. Returns the node of each top.
 Function = Callable[..., str | list[str]]
 MANY = 2**31
+LARGEST_MADE = 2**27
 CUT = "End the network before it with --output"
 PLUGIN = "Map it to a plugin under the recipe's `source.caffe.layers`"
 PLUGIN_OR_CUT = f"{PLUGIN}, or end the network before it with --output"
@@ -60,6 +62,12 @@ class Refusal(Exception):
 def require(condition: Any, problem: str, way_out: str = "Correct it") -> None:
     if not condition:
         raise Refusal(f"{problem}. {way_out}.")
+
+
+def require_room(*sizes: int) -> None:
+    """For a constant that a layer's sizes alone call for."""
+    count = math.prod(sizes)
+    require(count <= LARGEST_MADE, f"would need a constant of {count} values, and the limit is 2^27", "Check its sizes")
 
 
 def node_name(name: str) -> str:

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from enginesmith.formats.caffe.builder import MANY, PLUGIN_OR_CUT, Builder, handles, require
+from enginesmith.formats.caffe.builder import MANY, PLUGIN_OR_CUT, Builder, handles, require, require_room
 from enginesmith.formats.caffe.settings import Settings
 from enginesmith.formats.caffe.supply import FILLER, Need, fixed_by
 from enginesmith.graph.tensor import Tensor
@@ -84,9 +84,10 @@ def deconvolution(net: Builder, settings: Settings, *bottoms: str) -> list[str]:
     kernel, *bias = _weights(net, settings, (inputs, outputs // groups, *window), fan_in)
     spans = [(size - 1) * gap + 1 for size, gap in zip(window, gaps, strict=True)]
     require(max(spans) < 2**10, f"has a kernel that spans {max(spans)} pixels", "Check its dilation")
+    method = _scatter if groups <= math.prod(strides) else _spread_and_slide
+    require_room(inputs, outputs if method is _scatter else outputs // groups, *spans)
     grouped = np.zeros((groups, inputs // groups, outputs // groups, *spans), "float32")
     grouped[..., :: gaps[0], :: gaps[1]] = kernel.array().reshape(*grouped.shape[:3], *window)
-    method = _scatter if groups <= math.prod(strides) else _spread_and_slide
     return [_biased(net, method(net, x, grouped, strides, pad), bias) for x in bottoms]
 
 

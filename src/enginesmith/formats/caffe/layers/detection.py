@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from enginesmith.formats.caffe.builder import PLUGIN_OR_CUT, Builder, handles, require
+from enginesmith.formats.caffe.builder import PLUGIN_OR_CUT, Builder, handles, require, require_room
 from enginesmith.formats.caffe.settings import Choice, Settings
 from enginesmith.graph.tensor import Tensor
 from enginesmith.plugins.catalogue import CATALOGUE
@@ -49,6 +49,7 @@ def prior_box(net: Builder, settings: Settings, features: str, image: str) -> st
     across = settings.step_w or settings.step or width / columns
     require(len(settings.variance) in (0, 1, 4), "needs one variance, or four")
     halves = np.array(_box_sizes(settings)) / 2
+    require_room(rows, columns, len(halves), 8)
     centres = (np.stack(np.meshgrid(range(columns), range(rows)), -1)[:, :, None] + settings.offset) * [across, down]
     boxes = np.concatenate([centres - halves, centres + halves], -1) / ([width, height] * 2)
     boxes = boxes.clip(0, 1) if settings.clip else boxes

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from enginesmith.formats.caffe.builder import Builder, handles, require
+from enginesmith.formats.caffe.builder import Builder, handles, require, require_room
 from enginesmith.formats.caffe.layers.convolution import slide
 from enginesmith.formats.caffe.settings import Choice, Settings
 from enginesmith.formats.caffe.supply import FILLER, Need, fixed_by
@@ -78,10 +78,12 @@ def lrn(net: Builder, settings: Settings, x: str) -> str:
     elif 1 < size <= 15 and 0.01 <= beta <= 1e5 and 1e-5 <= k <= 1e10:  # TensorRT's limits
         return net.step("LRN", x, window_size=size, alpha=alpha, beta=beta, k=k, inputs_orders=["NC+"])
     else:
-        band = [alpha / size * (abs(a - b) <= size // 2) for a in range(channels) for b in range(channels)]
-        scaled = net.affine(
-            slide(net, net.unary("square", x), Tensor.of(band, "float32", (channels, channels, 1, 1))), 1, k
-        )
+        import numpy as np
+
+        require_room(channels, channels)
+        places = np.arange(channels, dtype="int32")
+        band = np.float32(alpha / size) * (abs(places[:, None] - places) <= size // 2)
+        scaled = net.affine(slide(net, net.unary("square", x), Tensor.from_array(band[..., None, None])), 1, k)
     return net.binary("mul", x, net.binary("pow", scaled, -beta))
 
 

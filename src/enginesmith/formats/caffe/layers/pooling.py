@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from enginesmith.formats.caffe.builder import PLUGIN_OR_CUT, Builder, handles, require
+from enginesmith.formats.caffe.builder import PLUGIN_OR_CUT, Builder, handles, require, require_room
 from enginesmith.formats.caffe.layers.convolution import SIDES, pair
 from enginesmith.formats.caffe.settings import Choice, Settings
 from enginesmith.graph.tensor import Tensor
@@ -71,6 +71,8 @@ def pooling(net: Builder, settings: Settings, x: str) -> str:
     is_whole = all(side.places == 1 and side.window >= side.size and not side.pad for side in sides)
     if is_whole and (down.overhang or across.overhang or down.size * across.size >= LARGEST_WINDOW):
         return net.reduce("max" if is_max else "mean", x, [2, 3])
+    fits = down.window * across.window < LARGEST_WINDOW
+    require(fits, f"has a kernel of {LARGEST_WINDOW} pixels or more, which TensorRT cannot pool", "Check its sizes")
     attrs: dict[str, Any] = {"func": "max" if is_max else "avg", "inputs_orders": ["NC+"]}
     attrs |= {"kernel": [down.window, across.window], "strides": [down.stride, across.stride]}
     padding = {"padding": [down.pad, across.pad]} if down.pad or across.pad else {}
@@ -87,5 +89,8 @@ def pooling(net: Builder, settings: Settings, x: str) -> str:
     x = net.step("Pool", net.pad(x, {2: (0, down.overhang), 3: (0, across.overhang)}), **attrs, **padding)
     if is_max:
         return x
-    shares = [row * column for row in down.shares() for column in across.shares()]
-    return net.binary("mul", x, net.constant(Tensor.of(shares, "float32", (down.places, across.places))))
+    import numpy as np
+
+    require_room(down.places, across.places)
+    shares = np.outer(down.shares(), across.shares()).astype("float32")
+    return net.binary("mul", x, net.constant(Tensor.from_array(shares)))

@@ -106,6 +106,7 @@ def upsample(net: Builder, settings: Settings, x: str) -> str:
     require(all(factors), "gives no scale, and forks differ on the default", "Add `upsample_param { scale: 2 }`")
     for axis, size, factor in zip((2, 3), net.image(x)[1:], factors, strict=True):
         require(1 <= factor <= MAX_FACTOR and factor.is_integer(), f"scales by {factor:g}", PLUGIN_OR_CUT)
+        require(size * factor < 2**20, "would give a side of over a million pixels", "Check its scale")
         if factor > 1:
             x = net.gather(x, axis, [place for place in range(size) for _ in range(int(factor))])
     return x
