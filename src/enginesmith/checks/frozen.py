@@ -11,6 +11,7 @@ from enginesmith.checks.platform import Platform
 from enginesmith.checks.uff import Checked
 from enginesmith.conversion import Request
 from enginesmith.errors import EnginesmithError, Inexpressible, suggest
+from enginesmith.formats.caffe.network import WrongEnd
 from enginesmith.formats.tensorflow import reader
 from enginesmith.formats.uff.lowering import HANDLERS
 from enginesmith.graph.core import Graph
@@ -38,6 +39,7 @@ def check(path: Path, request: Request, target: Platform) -> Checked:
     except EnginesmithError as error:
         quoted = re.search(r"'([^']+)'", str(error))
         code = "onnx-only" if isinstance(error, Inexpressible) and request.caffe is None else "conversion"
+        code = error.code if isinstance(error, WrongEnd) else code
         return Checked([*found, from_error(code, quoted and quoted[1], error)])
     found += [finding("rewritten", None, note) for note in signature["notes"] if note.startswith("The graph was rewr")]
     checked = uff.check(graph, Request(plugins=request.plugins), target)

@@ -42,18 +42,24 @@ class Subject(NamedTuple):
             from enginesmith.formats.keras import layers
 
             return layers.read(self.path, self.request.companion)
-        return self.as_uff()
+        from enginesmith import translation
+
+        return translation.load(self.path, self.request).graph
+
+    @property
+    def lacks_weights(self) -> bool:
+        """Zeros stand in for those of a prototxt that has no caffemodel."""
+        return self.kind == "caffe" and not self.request.companion and (self.request.caffe or {}).get("seed") is None
 
     def as_uff(self) -> Graph:
-        """What the built-in converter makes of it; for Caffe, before the rewrite that the parser needs."""
+        """What the built-in converter makes of it."""
         from enginesmith import translation
 
         if self.kind == "uff":
             return self.graph()
         if self.kind == "keras":
             raise UsageError(f"{self.path} compares only with another .h5 file. Convert it to .pb or .uff first.")
-        loaded = translation.load(self.path, self.request)
-        return loaded.graph if self.kind == "caffe" else translation.translate(loaded)[0]
+        return translation.translate(translation.load(self.path, self.request))[0]
 
     def check(self, target: Platform) -> Checked:
         if self.kind == "uff":

@@ -103,19 +103,27 @@ def inspect(
     report(found, f"{file}: {summary.text(found, shapes)}", json)
 
 
-@task(a=MODEL, b="the model to compare it with")
-def diff(a: str, b: str, *, json: bool = False) -> None:
+@task(a=MODEL, b="the model to compare it with", with_=f"{HELP['with_']}; once for both models, or once for each")
+def diff(a: str, b: str, *, with_: Sequence[str] = (), json: bool = False) -> None:
     """Compare two models by structure and weights. The exit status is 1 if they differ.
 
     Models in different formats are compared as UFF.
     """
     from enginesmith.survey import difference
 
-    subjects = _subject(a), _subject(b)
+    if len(with_) > 2:
+        raise UsageError("--with is for two models. Give it once for both, or once for each.")
+    first, second = (with_[0], with_[-1]) if with_ else (None, None)
+    subjects = _subject(a, companion=first), _subject(b, companion=second)
     alike = subjects[0].kind == subjects[1].kind
     found = difference.compare(*(subject.graph() if alike else subject.as_uff() for subject in subjects))
-    lines = [f"A is {a}, and B is {b}.", *difference.text(found)] if found else ["The models are the same."]
-    report({"same": not found, "differences": [each._asdict() for each in found]}, "\n".join(lines), json)
+    weighed = not any(subject.lacks_weights for subject in subjects)
+    found = [each for each in found if weighed or each.kind != "weights"]
+    same = "The models are the same." if weighed else "The models have the same structure."
+    lines = [f"A is {a}, and B is {b}.", *difference.text(found)] if found else [same]
+    lines += ["No weights were compared. If a prototxt has a caffemodel, give it with --with."] * (not weighed)
+    result = {"same": not found, "weights_compared": weighed, "differences": [each._asdict() for each in found]}
+    report(result, "\n".join(lines), json)
     if found:
         raise SystemExit(ModelError.status)
 

@@ -26,6 +26,14 @@ SOFTMAX_LOSSES = "softmaxwithloss", "softmaxloss"
 REPORTS = "accuracy", "silence", "hdf5output", "detectionevaluate"
 
 
+class WrongEnd(UsageError):
+    """An input or output that was asked for does not fit the network. `code` is the finding's."""
+
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(message)
+        self.code = code
+
+
 class Blob(NamedTuple):
     name: str
     version: int = 0  # how many layers wrote to this name before
@@ -191,17 +199,21 @@ def _find(name: str, role: str, latest: Mapping[str, Blob], layers: list[Layer])
     """A blob as the last layer leaves it or, failing that, what the layer of this name gives."""
     known = {layer.name: layer.tops[0] for layer in layers if layer.tops} | dict(latest)
     if name not in known:
-        raise UsageError(f"The network has no blob {name!r} to take as an {role}.{suggest(name, known)}")
+        step = suggest(name, known) or " Use the name of a top in the prototxt."
+        raise WrongEnd(f"{role}-name", f"The network has no blob {name!r} to take as an {role}.{step}")
     return known[name]
 
 
 def _resize(shapes: dict[Blob, tuple[int, ...]], blob: Blob, given: Sequence[int]) -> None:
     """Caffe lets a caller reshape an input, so other sizes than the file's are welcome."""
     stored = shapes.get(blob, ())
-    if stored and len(given) != len(stored) - 1:
-        raise UsageError(
-            f"The input {blob.name!r} is {'x'.join(map(str, stored[1:]))}, so it cannot be "
-            f"{'x'.join(map(str, given))}. Give the sizes channels first, without the batch."
+    is_channels_last = len(given) == 3 and stored[1:2] == (given[2],) and given[2] < min(*given[:2], 5)
+    if stored and (len(given) != len(stored) - 1 or is_channels_last):
+        own = "x".join(map(str, stored[1:]))
+        raise WrongEnd(
+            "input-order",
+            f"The input {blob.name!r} is {own}, so it cannot be {'x'.join(map(str, given))}. "
+            f"Give the sizes channels first, without the batch, as in `--input {blob.name}={own}`.",
         )
     batch = next((shape[0] for shape in (stored, *shapes.values()) if shape), 1)
     shapes[blob] = (batch, *given)
