@@ -72,6 +72,45 @@ def test_an_op_written_as_a_plugin(op, check):
     assert check(graph).found["unsupported-op"][0]["tensorrt_message"].endswith(f"y: Unsupported operation _{op}")
 
 
+@pytest.mark.parametrize(
+    ("plugin", "release", "code"),
+    [
+        ("BatchedNMS_TRT", "8.2", "plugin-unchecked"),
+        ("GenerateDetection_TRT", "6.0", "plugin-missing"),
+        ("MyClipPlugin", "8.2", "plugin-missing"),
+        ("Switch", "8.2", "training-mode"),
+    ],
+)
+def test_a_plugin_that_the_catalogue_lacks(plugin, release, code, check):
+    graph = convolution((9, 8, 3))
+    graph.node("y", "Plugin", "conv", plugin=plugin, fields={})
+    assert check(graph, "--tensorrt", release).found.keys() == {code}
+
+
+def test_the_other_names_of_inputs_and_outputs(check):
+    assert not check(convolution((9, 8, 3)), "--input", "x:0=9x8x3", "--output", "MarkOutput_0").found
+    assert check(convolution((9, 8, 3)), "--output", "MarkOutput_1").errors == {"output-name"}
+
+
+def test_sizes_with_the_batch_are_put_right_for_a_frozen_graph(check):
+    (found,) = check(GOLDEN / "net_lenet" / "model.pb", "--input", "input=1x28x28x1").found["input-order"]
+    assert found["node"] == "input" and "--input input=28x28x1" in found["fix"]
+
+
+def test_only_the_outer_keras_model_has_inputs(check, task, tmp_path):
+    def start(name, *sizes):
+        return {"class_name": "InputLayer", "config": {"name": name, "batch_input_shape": [None, *sizes]}}
+
+    base = {"class_name": "Model", "config": {"name": "base", "layers": [start("inner", None, None, 3)]}}
+    with h5py.File(path := tmp_path / "nested.h5", "w") as file:
+        model = {"class_name": "Sequential", "config": {"layers": [start("image", 9, 8, 3), base]}}
+        file.attrs.update(model_config=json.dumps(model), keras_version="2.2.4", backend="tensorflow")
+        file.create_group("model_weights").attrs["layer_names"] = []
+    assert check(path).found.keys() == {"layers-only"}
+    assert "--input image=9x8x3" in check(path, "--input", "image=3x9x8").found["input-order"][0]["fix"]
+    assert [each["name"] for each in task("inspect", path, "--json").result["inputs"]] == ["image"]
+
+
 def test_a_reshape_with_two_open_sizes(check):
     graph = convolution((9, 8, 3))
     graph.node("y", "Reshape", "conv", graph.value([-1, -1, -1], "int32"))

@@ -53,6 +53,12 @@ KINDS = {
         "Validator error: ... Unsupported operation",
         "Build a library that provides it for the target, and declare it under the recipe's `plugins`.",
     ),
+    "plugin-unchecked": Kind(
+        "warning",
+        "unknown",
+        "None, if its inputs and fields are right.",
+        "To check the rest, declare it with its `outputs` under a recipe's `plugins`.",
+    ),
     "plugin-release": Kind("error", "wrong", SILENT, CONVERT),
     "plugin-needed": Kind(
         "note",

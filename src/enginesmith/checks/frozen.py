@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from enginesmith import translation
-from enginesmith.checks import meaning, uff
+from enginesmith.checks import meaning, plugins, shapes, uff
 from enginesmith.checks.findings import Finding, errors, finding, from_error
 from enginesmith.checks.platform import Platform
 from enginesmith.checks.uff import Checked
@@ -17,7 +17,6 @@ from enginesmith.formats.uff.lowering import HANDLERS
 from enginesmith.graph.core import Graph
 from enginesmith.plugins import PRESETS
 
-TRAINING = "Switch", "Merge", "RandomUniform", "RandomStandardNormal"
 UNFROZEN = "Variable", "VariableV2", "VarHandleOp"
 JOINED = "SpaceToBatchND", "BatchToSpaceND"
 # The built-in converter has these, and NVIDIA's 0.6.3 writes them as plugins that nothing provides.
@@ -37,7 +36,7 @@ def check(path: Path, request: Request, target: Platform) -> Checked:
             return Checked(found)
         graph, signature = translation.translate(loaded)
     except EnginesmithError as error:
-        quoted = re.search(r"'([^']+)'", str(error))
+        quoted = re.search(r"(?<!\w)'([^']+)'", str(error))
         code = "onnx-only" if isinstance(error, Inexpressible) and request.caffe is None else "conversion"
         code = error.code if isinstance(error, WrongEnd) else code
         return Checked([*found, from_error(code, quoted and quoted[1], error)])
@@ -59,11 +58,8 @@ def _check_file(graph: Graph, request: Request) -> Iterator[Finding]:
             for name in [name for name in names if name not in graph]:
                 yield finding(code, name, f"The graph has no node {name!r}.{suggest(name, graph.nodes)}")
         for name, sizes in request.inputs.items():
-            stored = (graph[name].attrs.get("shape") or ())[1:] if name in graph else ()
-            if stored != tuple(sizes) and sorted(stored) == sorted(sizes):
-                spelt = "x".join(map(str, stored))
-                cause = f"The sizes for {name!r} are in another order than the graph's, which are {spelt}."
-                yield finding("input-order", name, cause, fix=f"Use `--input {name}={spelt}`.")
+            if name in graph and graph[name].op == "Placeholder":
+                yield from shapes.check_given(name, sizes, (graph[name].attrs.get("shape") or ())[1:])
     yield from (found._replace(fix=FROM_WEIGHTS) for found in meaning.missing_transposes(graph))
 
 
@@ -72,9 +68,8 @@ def _check_ops(graph: Graph) -> Iterator[Finding]:
         if node.op.startswith("FusedBatchNorm") and node.attrs.get("is_training", True):
             cause = f"{node} was frozen for training, so it uses each batch's statistics and lacks the learned ones."
             yield finding("training-mode", node.name, cause)
-        elif node.op in TRAINING:
-            cause = f"{node} is a branch or a random draw, which a model frozen for inference does not have."
-            yield finding("training-mode", node.name, cause, tensorrt_message=f"Unsupported operation _{node.op}")
+        elif node.op in plugins.TRAINING:
+            yield plugins.training_op(node)
         elif node.op in UNFROZEN:
             fix = "Give enginesmith the checkpoint or the SavedModel."
             yield finding("conversion", node.name, f"{node} has no value: the graph is not frozen.", fix=fix)

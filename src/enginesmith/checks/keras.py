@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from enginesmith.checks import shapes
 from enginesmith.checks.findings import Finding, finding
 from enginesmith.conversion import Request
 from enginesmith.formats.keras import describe, layers
-from enginesmith.graph.core import Node
+from enginesmith.graph.core import Graph, Node
 
 RECURRENT = "LSTM", "GRU", "SimpleRNN", "RNN"
 NOT_IN_UFF = {
@@ -29,15 +30,32 @@ def check(path: Path, request: Request) -> list[Finding]:
     if not description.architecture and not request.companion and not description.family:
         return [finding("no-architecture", None, f"{path} holds weights, but not the layers that they belong to.")]
     graph = layers.read(path, request.companion)
-    return [*(found for node in graph if node.op != "Const" for found in _check_layer(node, request)), closing]
+    found = [found for node in graph if node.op != "Const" for found in _check_layer(node)]
+    return [*_check_inputs(graph, request), *found, closing]
 
 
-def _check_layer(node: Node, request: Request) -> Iterator[Finding]:
+def input_shapes(graph: Graph) -> dict[str, list[int | None]]:
+    """A nested model's first layer also stores a shape, but is fed by the layer before that model."""
+    models = [node for node in graph if node.op == "Model"]
+    fed = tuple(f"{node.name}/" for node in models if any(graph.nodes[name].op != "Const" for name in node.inputs))
+    stored = {node.name: node.attrs.get("batch_input_shape") for node in graph if not node.name.startswith(fed)}
+    return {name: shape for name, shape in stored.items() if shape}
+
+
+def _check_inputs(graph: Graph, request: Request) -> Iterator[Finding]:
+    for name, shape in input_shapes(graph).items():
+        if given := request.inputs.get(name) or request.inputs.get(f"{name}_input"):  # a Sequential's first layer
+            yield from shapes.check_given(name if name in request.inputs else f"{name}_input", given, shape[1:])
+        elif None in shape[1:] and not request.inputs:
+            yield finding(
+                "input-sizes", name, f"{graph.nodes[name]} leaves some sizes open, and an engine needs them all."
+            )
+
+
+def _check_layer(node: Node) -> Iterator[Finding]:
     kind, config = node.op, node.attrs
     while isinstance(config.get("layer"), dict):  # a wrapper
         kind, config = config["layer"].get("class_name", ""), config["layer"].get("config", {})
-    if None in (node.attrs.get("batch_input_shape") or ())[1:] and not request.inputs:
-        yield finding("input-sizes", node.name, f"{node} leaves some sizes open, and an engine needs them all.")
     if kind == "Lambda":
         if config.get("function_type", "lambda") == "lambda":
             yield finding(

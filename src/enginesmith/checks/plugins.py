@@ -20,6 +20,14 @@ from enginesmith.plugins.catalogue.spec import Plugin
 
 MASK_RCNN = "ResizeNearest_TRT", "ProposalLayer_TRT", "PyramidROIAlign_TRT", "DetectionLayer_TRT", "SpecialSlice_TRT"
 BEFORE_OPEN_SOURCE = "GridAnchor_TRT", "LReLU_TRT", "NMS_TRT", "Normalize_TRT", "PriorBox_TRT"  # in TensorRT 5.0
+# TensorRT's plugins that the catalogue does not describe, each with the first release that has it.
+UNDESCRIBED = {
+    **dict.fromkeys(("BatchedNMS_TRT", "Clip_TRT", "RPROI_TRT", "Region_TRT", "Reorg_TRT"), (5, 1)),
+    **dict.fromkeys(("GenerateDetection_TRT", "MultilevelCropAndResize_TRT", "MultilevelProposeROI_TRT"), (7, 0)),
+    "InstanceNormalization_TRT": (6, 0),
+    "CoordConvAC": (7, 1),
+}
+TRAINING = "Switch", "Merge", "RandomUniform", "RandomStandardNormal"
 ASSERTIONS = {
     "inputOrder": "Assertion `numPriors * numLocClasses * 4 == inputDims[param.inputOrder[0]].d[0]' failed",
     "numClasses": "Assertion `numPriors * param.numClasses == inputDims[param.inputOrder[1]].d[0]' failed",
@@ -35,8 +43,9 @@ def check_presence(graph: Graph, known: Mapping[str, Plugin], platform: Platform
     for node in nodes:
         name = node.attrs["plugin"]
         message = f"Validator error: {node.name}: Unsupported operation _{name}"
-        if name not in known and name not in (platform.plugins or ()):
-            yield _unknown(node, known)._replace(tensorrt_message=message)
+        if name not in known:
+            found = _unknown(node, known, platform)
+            yield found._replace(tensorrt_message=message) if found.severity == "error" else found
         elif name in CATALOGUE and known[name].shapes:
             if reason := _absence(known[name], platform):
                 yield finding("plugin-missing", node.name, reason, tensorrt_message=message)
@@ -46,9 +55,17 @@ def check_presence(graph: Graph, known: Mapping[str, Plugin], platform: Platform
         yield finding("plugin-needed", None, f"The engine needs {', '.join(used)} wherever it is built or loaded.")
 
 
-def _unknown(node: Node, known: Mapping[str, Plugin]) -> Finding:
+def _unknown(node: Node, known: Mapping[str, Plugin], platform: Platform) -> Finding:
     name = node.attrs["plugin"]
-    if name.endswith("_TRT"):
+    is_stock = name in UNDESCRIBED and platform.release >= UNDESCRIBED[name]
+    if is_stock if platform.plugins is None else name in platform.plugins:
+        cause = f"{platform} has {name}, but its shapes are not known here, so nothing after {node} was checked."
+        return finding("plugin-unchecked", node.name, cause)
+    if name in UNDESCRIBED:
+        return finding("plugin-missing", node.name, f"{platform} comes without {name}.")
+    if name in TRAINING:
+        return training_op(node)
+    if name.endswith("_TRT") or "plugin" in name.lower():
         return finding(
             "plugin-missing", node.name, f"TensorRT comes with no plugin named {name}.{suggest(name, known)}"
         )
@@ -57,6 +74,12 @@ def _unknown(node: Node, known: Mapping[str, Plugin]) -> Finding:
     return finding(
         "unsupported-op", node.name, cause, fix=f"`check --fix` may repair it. {CONVERT}" if mendable else CONVERT
     )
+
+
+def training_op(node: Node) -> Finding:
+    cause = f"{node} is a branch or a random draw, which a model frozen for inference does not have."
+    message = f"Unsupported operation _{node.attrs.get('plugin', node.op)}"
+    return finding("training-mode", node.name, cause, tensorrt_message=message)
 
 
 def _absence(plugin: Plugin, platform: Platform) -> str | None:

@@ -1,6 +1,6 @@
 """Shape inference that goes on past a fault, and tells wrong input sizes from a wrong graph."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from enginesmith.checks import plugins
@@ -89,6 +89,14 @@ def _explains_more(other: Inferred, best: Inferred) -> bool:
 
 def _inputs_are(name: str, sizes: Sizes) -> str:
     return suggest(name, sizes) or f" It has {', '.join(map(repr, sizes)) or 'none'}."
+
+
+def check_given(name: str, given: Sequence[int], stored: Sequence[int | None]) -> Iterator[Finding]:
+    """For a source model, whose own sizes stand. An open one is None or negative."""
+    fixed = [size if size and size > 0 else None for size in stored]
+    if stored and (len(given) != len(fixed) or any(a not in (None, b) for a, b in zip(fixed, given, strict=False))):
+        spare = (size for size in given if size not in fixed)
+        yield _misordered(name, given, [size or next(spare, 224) for size in fixed])
 
 
 def _spell(sizes: Sequence[int]) -> str:

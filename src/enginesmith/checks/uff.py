@@ -27,6 +27,7 @@ def check(original: Graph, request: Request, target: Platform) -> Checked:
             node.attrs["fields"] = dict(node.attrs["fields"])
             if node.attrs["plugin"] in known and known[node.attrs["plugin"]].outputs:
                 node.attrs.setdefault("shapes", known[node.attrs["plugin"]].outputs)
+    request = request._replace(inputs={name.removesuffix(":0"): sizes for name, sizes in request.inputs.items()})
     unnamed = _choose_outputs(graph, request.outputs)
     found = [*platform.check(graph, target), *wiring.cut_loose_ends(graph)]
     graph.ordered()  # a loop ends the check
@@ -52,7 +53,8 @@ def check(original: Graph, request: Request, target: Platform) -> Checked:
 
 def _choose_outputs(graph: Graph, asked: Sequence[str]) -> list[str]:
     """Returns the names that are no node's."""
-    names = [name.removesuffix(":0") for name in asked] or graph.outputs
+    marked = {f"MarkOutput_{index}": name for index, name in enumerate(graph.outputs)}
+    names = [marked.get(name, name.removesuffix(":0")) for name in asked] or graph.outputs
     graph.outputs = [name for name in dict.fromkeys(names) if name in graph.nodes] or [
         name for name in graph.outputs if name in graph.nodes
     ]
@@ -63,7 +65,7 @@ def _check_outputs(facts: Facts, unnamed: list[str], asked: Sequence[str]) -> li
     graph = facts.graph
     extra = plugins.extra_bindings(graph, facts)
     found = []
-    for name in [name for name in unnamed if name not in extra and not name.startswith("MarkOutput_")]:
+    for name in [name for name in unnamed if name not in extra]:
         hint = suggest(name, graph.nodes) or f" It marks {', '.join(map(repr, graph.outputs)) or 'none'}."
         found.append(finding("output-name", name, f"The file has no node {name!r} to take as an output.{hint}"))
     if not graph.outputs and not found:

@@ -5,7 +5,7 @@ from collections import Counter
 from typing import Any
 
 from enginesmith import translation
-from enginesmith.checks import parsing, shapes
+from enginesmith.checks import keras, parsing, shapes
 from enginesmith.checks.subject import Subject
 from enginesmith.errors import EnginesmithError
 from enginesmith.graph import boundary
@@ -24,9 +24,10 @@ def summarise(subject: Subject, depth: int) -> dict[str, Any]:
     if not graph.outputs and subject.kind == "frozen":
         graph.outputs = boundary.ends(graph)
     found, in_tensorrt = _shapes(subject, graph)
-    inputs = [node for node in graph if _stored_shape(node) is not False]
-    for node in inputs:
-        found.setdefault(node.name, _stored_shape(node))
+    stored = keras.input_shapes(graph) if subject.kind == "keras" else _input_shapes(graph)
+    inputs = [graph.nodes[name] for name in stored]
+    for name, shape in stored.items():
+        found.setdefault(name, shape)
     return {
         "format": subject.kind,
         "nodes": count,
@@ -63,11 +64,10 @@ def parameters(node: Node) -> int:
     return value.size if isinstance(value, Tensor) and "float" in value.dtype else 0
 
 
-def _stored_shape(node: Node) -> Any:
-    """An input's shape, or None if the file has none. False for other nodes."""
-    if node.op in ("Input", "Placeholder"):
-        return [size if size >= 0 else None for size in node.attrs.get("shape") or ()] or None
-    return node.attrs.get("batch_input_shape", False) if isinstance(node.attrs, dict) else False  # a Keras layer
+def _input_shapes(graph: Graph) -> dict[str, Any]:
+    """None where the file has none."""
+    stored = {node.name: node.attrs.get("shape") or () for node in graph if node.op in ("Input", "Placeholder")}
+    return {name: [size if size >= 0 else None for size in shape] or None for name, shape in stored.items()}
 
 
 def _shapes(subject: Subject, graph: Graph) -> tuple[dict[str, Shape], dict[str, list[int]]]:
