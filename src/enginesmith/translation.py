@@ -37,6 +37,7 @@ def load(pb: Path, request: Request) -> Loaded:
     boundary.choose_outputs(graph)
     flags = simplify.leave_training(graph)
     simplify.take_branches(graph)
+    simplify.leave_out_prints(graph)
     if settings := {**flags, **simplify.leave_out_dropout(graph)}:
         note = f"Fixed for inference: {', '.join(f'{name} = {value}' for name, value in settings.items())}."
         prepared = prepared._replace(

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from enginesmith import translation
 from enginesmith.errors import Inexpressible, ModelError
 from enginesmith.graph.core import Dims
 from enginesmith.graph.tensor import DType
@@ -37,11 +38,20 @@ def test_a_constant_may_repeat_for_a_fixed_batch(compute, convert):
         convert(graph, outputs=graph.outputs)
 
 
-def test_a_fixed_batch_that_moves_is_left_to_onnx(convert):
+@pytest.mark.parametrize(
+    ("op", "operands", "words"),
+    [
+        ("Transpose", ["x", "order"], "across the batch"),
+        ("Pow", ["x", "x"], "exponent that is constant"),
+        ("AvgPool", ["mask"], "slides over a constant"),
+    ],
+)
+def test_a_sound_model_is_left_to_onnx(op, operands, words):
     graph = sketch(batch=8)
-    graph.node("y", "Transpose", "x", graph.value([1, 0, 2, 3], "int32"))
-    with pytest.raises(Inexpressible, match="across the batch"):
-        convert(graph)
+    graph.value([1, 0, 2, 3], "int32", "order"), graph.value(X[:1], name="mask")
+    graph.node("y", "Mul", "x", graph.node("part", op, *operands))
+    with pytest.raises(Inexpressible, match=words):
+        translation.lowered(graph)
 
 
 @pytest.mark.parametrize(("name", "value"), [("phase", False), ("Placeholder_2", False), ("is_test", True)])
@@ -60,6 +70,12 @@ def test_dropout_whose_rate_follows_the_flag_keeps_everything(compute):
     noise = graph.node("dropout/random_uniform", "RandomUniform", graph.node("shape", "Shape", "x"))
     graph.node("y", "Mul", "x", graph.node("kept", "GreaterEqual", noise, rate))
     assert_same(compute(graph)[0], X)
+
+
+def test_a_print_is_left_out(compute):
+    graph = sketch()
+    graph.node("y", "Neg", graph.node("print", "Print", "x", graph.node("text", "AsString", "x")))
+    assert_same(compute(graph)[0], -X)
 
 
 def test_the_only_input_may_have_a_default(compute):

@@ -26,6 +26,14 @@ def swish(x):
 """
 
 
+def own_start(shape, **_):
+    return tf.zeros(shape)
+
+
+def own_penalty(weights):
+    return K.sum(weights)
+
+
 def tangled():
     """A shared layer, a nested model that is partly frozen, a Lambda, two inputs and three outputs."""
     left, right = layers.Input((6, 6, 2), name="left"), layers.Input((6, 6, 2), name="right")
@@ -38,7 +46,7 @@ def tangled():
             layers.GlobalAveragePooling2D(),
         ]
     )
-    shared = layers.Dense(4, name="shared")
+    shared = layers.Dense(4, name="shared", kernel_initializer=own_start, bias_regularizer=own_penalty)
     a, b = shared(tower(left)), shared(tower(right))
     gap = layers.Lambda(lambda pair: K.abs(pair[0] - pair[1]) * tf.constant(2.0), name="gap")([a, b])
     gap = layers.GaussianNoise(1.0)(layers.Dropout(0.5)(gap))

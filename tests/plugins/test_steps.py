@@ -101,6 +101,22 @@ def test_removing_the_last_node_makes_the_one_before_it_the_end():
     assert list(graph.nodes)[-1] == "mix/scaled"
 
 
+def test_a_scope_stands_for_its_result():
+    graph, _ = operated(collapse(inputs=["fold_1", "b"]), {"rename": {"fold": "first"}})
+    assert (graph["mix"].inputs, graph["fold_1/Reshape"].inputs) == (["fold_1/Reshape", "b"], ["first", "fold/Shape"])
+
+
+def test_a_scope_may_be_an_output():
+    graph = network()
+    graph.add("head/Relu", "Relu", ["out"])
+    assert operated({"bypass": "fold"}, graph=graph, outputs=["mix", "head"])[0].outputs == ["mix/scaled", "head/Relu"]
+
+
+def test_the_step_that_removes_an_output_is_named():
+    with pytest.raises(UsageError, match=r"step 1 \(remove\): 'out' is an output"):
+        operated({"remove": "out"}, {"bypass": "fold"}, outputs=["out", "a"])
+
+
 def test_new_names_are_traced_to_the_original_graph():
     graph, prepared = operated(
         {"replace_input": {"node": "fold_1", "name": "features", "shape": [2, 3, 4]}},
@@ -130,6 +146,7 @@ def test_new_names_are_traced_to_the_original_graph():
         ({"rewire": {"node": "out", "input": 2, "to": "b"}}, "Sub 'out' has no input 2"),
         ({"rewire": {"node": "a", "input": 0, "to": "out"}}, "makes a loop"),
         ({"rewire": {"node": "out", "input": 0, "to": "c"}}, "no node 'c'"),
+        ({"rewire": {"node": "mix", "input": 0, "to": "a"}}, "'mix' is a scope, which ends in Mul 'mix/scaled'"),
         ({"rename": {"a": "b"}}, "'b' is taken"),
         ({"set": {"node": "a", "fields": {"gain": 1}}}, "Relu 'a' is not a plugin"),
         (collapse(), "takes left, right, and the scopes read 'fold_1/Reshape', 'b'"),

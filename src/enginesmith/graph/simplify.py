@@ -17,13 +17,16 @@ def leave_training(graph: Graph) -> dict[str, bool]:
         node.name: bool(at_inference(node.name))
         for node in graph
         if node.op in ("Placeholder", "PlaceholderWithDefault")
-        and node.attrs.get("dtype") == "bool"
         and not node.attrs.get("shape")
-        and (at_inference(node.name) is not None or "train" in node.name.lower() or node.name in branches)
+        and (node.name in branches or (node.attrs.get("dtype") == "bool" and _named_as_flag(node.name)))
     }
     for name, value in flags.items():
         graph[name].become("Const", value=Tensor.of([value], "bool", ()))
     return flags
+
+
+def _named_as_flag(name: str) -> bool:
+    return at_inference(name) is not None or "train" in name.lower()
 
 
 def leave_out_dropout(graph: Graph) -> dict[str, float]:
@@ -52,6 +55,11 @@ def _chosen(graph: Graph, tensor: str) -> Node:
     node = graph[graph.origin(tensor)]
     truth = _truth(graph, node.inputs[0]) if node.op in ("Select", "SelectV2") else None
     return node if truth is None else graph[graph.origin(node.inputs[1 if truth else 2])]
+
+
+def leave_out_prints(graph: Graph) -> None:
+    for node in [node for node in graph if node.op == "Print"]:
+        node.become("Snapshot", node.inputs[:1])
 
 
 def take_branches(graph: Graph) -> None:

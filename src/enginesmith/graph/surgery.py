@@ -29,6 +29,7 @@ class Surgeon:
         self.originals: dict[str, str] = {}  # for a new node, the tensor of the unedited graph that it stands for
         self._moved: dict[str, str] = {}
         self._cuts: list[_Cut] = []
+        self._lost: dict[str, str] = {}  # for an output that was removed, the step that did it
         self._ends = _ends(graph) if find_ends and not graph.outputs else []
 
     def fault(self, problem: str) -> UsageError:
@@ -39,11 +40,30 @@ class Surgeon:
         return tensor if tensor in self.graph else self._moved.get(tensor, tensor)
 
     def tensor(self, name: str) -> str:
-        """The tensor that a user means, even if an earlier edit has replaced it."""
+        """The tensor that a user means, even if an earlier edit has replaced it. A scope stands for its result."""
         name = self.follow(name.removesuffix(":0"))
-        if name not in self.graph:
+        if name in self.graph:
+            return name
+        members = self._scope(name)
+        if not members:
             raise self.fault(f"the graph has no node {name!r}.{self._hint(name)}")
-        return name
+        unread = [end for end in _ends(self.graph) if end in members]
+        results = list(filter(self._is_computed, self.results(members))) or unread
+        if len(results) != 1:
+            raise self.fault(f"{name!r} is a scope that gives {listed(results)}. Name one node.")
+        return results[0]
+
+    def node(self, name: str) -> Node:
+        """The node that a user means, where a scope cannot stand for one."""
+        tensor = self.tensor(name)
+        if self.follow(name.removesuffix(":0")) != tensor:
+            raise self.fault(f"{name!r} is a scope, which ends in {self.graph[tensor]}. Name one node.")
+        return self.graph[tensor]
+
+    def _scope(self, name: str) -> dict[str, Node]:
+        stem = name.rstrip("/")
+        prefix = stem + "/"
+        return {key: node for key, node in self.graph.nodes.items() if key == stem or key.startswith(prefix)}
 
     def matching(self, pattern: str) -> list[Node]:
         """The node of that name and those in the scope of that name. A `*` stands for any text."""
@@ -52,8 +72,7 @@ class Surgeon:
             fits = re.compile(".*".join(map(re.escape, re.split(r"\*+", stem))) + "(/|$)").match
             found = [node for node in self.graph if fits(node.name)]
         else:
-            scope = stem + "/"
-            found = [node for name, node in self.graph.nodes.items() if name == stem or name.startswith(scope)]
+            found = list(self._scope(stem).values())
         if not found:
             raise self.fault(f"{pattern!r} matches no node or scope.{self._hint(stem)}")
         return found
@@ -118,13 +137,14 @@ class Surgeon:
     def remove(self, patterns: Iterable[str]) -> None:
         members = self.members(patterns)
         self._take_out(members, None)
+        self._lost |= {name: self.step for name in self.graph.outputs if source(name) in members}
         uncovered = self.sources(members) if any(end in members for end in self._ends) else []
         read = {source(tensor) for node in self.graph for tensor in node.inputs}
         ends = [tensor for tensor in uncovered if source(tensor) not in read and self.graph[tensor].inputs]
         self._ends = [end for end in self._ends if source(end) not in members] + ends
 
     def rewire(self, name: str, which: int | str, to: str) -> None:
-        node, tensor = self.graph[self.tensor(name)], self.tensor(to)
+        node, tensor = self.node(name), self.tensor(to)
         if isinstance(which, str):
             old = which.removesuffix(":0")
             positions = [at for at, read in enumerate(node.inputs) if read in (old, self._moved.get(old))]
@@ -162,7 +182,7 @@ class Surgeon:
     def finish(self) -> None:
         """Drop what the edits left unused, and check that they broke nothing that is still in use."""
         graph = self.graph
-        graph.outputs = list(dict.fromkeys(graph.outputs))
+        graph.outputs = list(dict.fromkeys(map(self._output, graph.outputs)))
         needed = upstream(graph.nodes, graph.outputs or self._ends)
         for step, replacement, readers in self._cuts:
             self.step = step
@@ -184,6 +204,15 @@ class Surgeon:
             graph.nodes = {name: node for name, node in graph.nodes.items() if name in needed}
         for node in graph:
             node.controls = []
+
+    def _output(self, name: str) -> str:
+        if name in self.graph:
+            return name
+        if name in self._lost:
+            self.step = self._lost[name]
+            raise self.fault(f"{name!r} is an output. List only those that you want under the recipe's `outputs`.")
+        self.step = "Outputs"
+        return self.tensor(name) if self._scope(name) else name
 
     def _take_out(self, members: Mapping[str, Node], replacement: Node | None) -> None:
         self._cuts.append(_Cut(self.step, replacement, self._readers(members)))

@@ -96,7 +96,7 @@ def _image_size(model: Reader, request: "Request") -> tuple[int, int]:
     if tuple(request.inputs.get(IMAGE, shape)) != shape:
         raise UsageError(
             f"This Mask R-CNN was frozen for images of {'x'.join(map(str, shape))}. Leave out the input's size, "
-            "or build from the .h5 weights with another `size`."
+            "or build the .h5 weights from a recipe with another `size` under `architecture`."
         )
     return shape[1], shape[2]
 

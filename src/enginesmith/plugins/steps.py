@@ -94,7 +94,7 @@ def _replaced_shape(surgeon: Surgeon, members: Mapping[str, Node], node: Node, r
 
 
 def set_fields(surgeon: Surgeon, settings: Settings, request: "Request") -> None:
-    node = surgeon.graph[surgeon.tensor(settings["node"])]
+    node = surgeon.node(settings["node"])
     if node.op != "Plugin":
         raise surgeon.fault(f"{node} is not a plugin. Name one that an earlier step made.")
     plugin = _plugin(surgeon, node.attrs["plugin"], request)

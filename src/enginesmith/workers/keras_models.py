@@ -22,6 +22,8 @@ from tf_graphs import gist, suggest, tf
 USE_PYTHON = "Give the model as `weights` and an `architecture: {python: FILE}`."
 # Options that Keras 2.4 and later always save, with the values at which they change nothing.
 NEWER_DEFAULTS = {"groups": 1, "keepdims": False, "ragged": False}
+# Each with its stand-in. A random one keeps a variable that was never saved from passing for a constant.
+TRAINING_AIDS = {"initializer": "random_uniform", "regularizer": None, "constraint": None}
 
 
 def from_json(text: str, version: str, custom: Dict[str, Any], shown: str) -> Any:
@@ -40,6 +42,8 @@ def from_json(text: str, version: str, custom: Dict[str, Any], shown: str) -> An
     names.update(custom)
     try:
         with keras.utils.custom_object_scope(names):
+            for layer in list(_layers(config)):
+                _drop_unknown_training_aids(layer["config"], keras)
             return keras.models.model_from_json(json.dumps(config), custom_objects=names)
     except MemoryError:
         raise
@@ -95,6 +99,17 @@ def _drop_newer_defaults(layer: Dict[str, Any]) -> None:
     for key, default in NEWER_DEFAULTS.items():
         if key in layer["config"] and layer["config"][key] == default:
             del layer["config"][key]
+
+
+def _drop_unknown_training_aids(settings: Dict[str, Any], keras: Any) -> None:
+    """The saved weights already show what an initializer, regularizer or constraint did, so nobody need define it."""
+    for key, value in settings.items():
+        kind = key.rpartition("_")[2]
+        if kind in TRAINING_AIDS and isinstance(value, (str, dict)):
+            try:
+                getattr(keras, kind + "s").get(value)
+            except (ValueError, TypeError):
+                settings[key] = TRAINING_AIDS[kind]
 
 
 def _check_lambda(layer: Dict[str, Any], shown: str) -> None:

@@ -1,4 +1,4 @@
-"""TensorRT plugins. What each one does is in ."""
+"""TensorRT plugins. What each one does is in `enginesmith.plugins.catalogue`."""
 
 from __future__ import annotations
 

@@ -35,7 +35,9 @@ def output_shapes(node: Node, input_shapes: Sequence[Sequence[int]]) -> list[Sha
         return [inputs[shape] if isinstance(shape, int) else tuple(shape) for shape in node.attrs["shapes"]]
     plugin = CATALOGUE.get(node.attrs["plugin"])
     if plugin is None or plugin.shapes is None:
-        raise ModelError(f"The shape that {node} gives is not known. Declare it under the recipe's `plugins`.")
+        raise ModelError(
+            f"The shape that {node} gives is not known. Declare it, with its `outputs`, under the recipe's `plugins`."
+        )
     fields = plugin.defaults()
     fields.update(node.attrs["fields"])
     try:

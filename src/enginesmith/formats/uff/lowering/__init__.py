@@ -15,10 +15,15 @@ __all__ = ["arithmetic", "layers", "lower", "operands", "shapes", "sources"]
 MOST_LISTED = 8
 FREEZE = "The graph is not frozen, so it has no weights. Give enginesmith the checkpoint or the SavedModel instead"
 INFERENCE = "Freeze the model in inference mode, or give enginesmith its .h5, checkpoint or SavedModel"
+UNQUANTISED = (
+    "Export the model without its quantisation nodes (for the Object Detection API, take `graph_rewriter` out of "
+    "pipeline.config), and set `precision: int8` for the engine"
+)
 WAYS_OUT = (
     dict.fromkeys(("Variable", "VariableV2", "VarHandleOp"), FREEZE)
     | dict.fromkeys(("RandomUniform", "RandomStandardNormal"), f"Random numbers are usually dropout. {INFERENCE}")
     | dict.fromkeys(("Switch", "Merge"), f"A branch must depend on constants alone. {INFERENCE}")
+    | dict.fromkeys(("FakeQuantWithMinMaxVars", "FakeQuantWithMinMaxVarsPerChannel"), UNQUANTISED)
 )
 
 

@@ -82,9 +82,13 @@ def add_n(low: Lowering, node: Node, total: str, *others: str) -> str:
 
 @handles("Pow", operands=2)
 def power(low: Lowering, node: Node, base: str, exponent: str) -> str:
-    if low[base].constant and not low[exponent].constant and (low.array(base) > 0).all():
+    if low[exponent].constant:
+        return low.emit("Binary", base, exponent, func="pow")
+    if low[base].constant and (low.array(base) > 0).all():
         return low.unary("exp", low.binary("mul", exponent, low.unary("log", base)))
-    return low.emit("Binary", base, exponent, func="pow")
+    raise low.refusal(
+        "needs an exponent that is constant", "If the base is positive, write it as exp(exponent * log(base))"
+    )
 
 
 @handles("SquaredDifference", operands=2)

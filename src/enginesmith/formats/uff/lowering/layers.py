@@ -43,6 +43,8 @@ def _padded(low: Lowering, node: Node, x: str, pairs: list[Any]) -> tuple[str, d
 
 def _padding(low: Lowering, node: Node, x: str) -> tuple[str, dict[str, Any]]:
     """The operand and the padding fields, with an even Pad before the node folded in where that changes nothing."""
+    if all(low[low.tensors[name]].constant for name in node.inputs):
+        raise low.refusal("slides over a constant, which UFF cannot", "Store its result in the model, or use ONNX")
     if node.attrs["padding"] == "SAME":
         return x, {"implicit_padding": "same"}
     if node.attrs["padding"] == "EXPLICIT":
