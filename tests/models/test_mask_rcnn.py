@@ -6,10 +6,12 @@ import sys
 import h5py
 import numpy as np
 import pytest
+import yaml
 
 from enginesmith import conversion, paths
 from enginesmith.errors import ModelError
 from enginesmith.formats.tensorflow import reader
+from enginesmith.recipe import improvising
 from tests.freezing.support import computed, frozen_keras, frozen_python
 
 DEFINITION = paths.shipped("models") / "mask_rcnn.py"
@@ -100,6 +102,13 @@ def test_backbone_and_classes_come_from_the_weights_also_on_tensorflow_1_12(weig
     assert ("res4f_out/Relu" in graph, "res4g_out/Relu" in graph) == (True, False)
     assert graph["input_image"].attrs["shape"] == (-1, 3, 256, 384)
     assert graph.constant("mrcnn_mask/kernel").shape == (1, 1, 256, 3)
+
+
+def test_input_sizes_on_the_command_line_become_the_definitions_size(weights, cli, tmp_path):
+    cli("init", weights, "--input", "input_image=3x512x640", "--out", tmp_path / "model.yaml")
+    written = yaml.safe_load((tmp_path / "model.yaml").read_text())
+    improvised = improvising.from_model("keras", weights, None, {"inputs": {"input_image": [3, 512, 640]}}).settings
+    assert [each["source"]["keras"]["architecture"]["size"] for each in (written, improvised)] == [[512, 640]] * 2
 
 
 def test_a_missing_layer_is_named(weights, tmp_path):

@@ -1,6 +1,7 @@
 """Recipes made or changed by the command line: `convert`'s, and one with `--weights`."""
 
 import copy
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +28,8 @@ def from_model(kind: str, path: Path, companion: Path | None, settings: dict[str
         from enginesmith.pipeline import freeze
 
         found, source = freeze.source_of(path, companion)
+        if not companion and "architecture" in source[kind] and (size := image_size(settings.get("inputs", {}))):
+            source[kind]["architecture"]["size"] = size
     elif kind == "caffe":
         prototxt, weights = suffixes.caffe_pair(path, companion)
         parts = {"prototxt": prototxt} | ({"weights": weights} if weights else {})
@@ -38,6 +41,12 @@ def from_model(kind: str, path: Path, companion: Path | None, settings: dict[str
         if companion:
             found[CONFIG], source[kind]["config"] = companion, CONFIG
     return Recipe({**settings, "source": source}, {key: Location.of(file) for key, file in found.items()})
+
+
+def image_size(inputs: Mapping[str, Sequence[int]]) -> list[int] | None:
+    """The `size` that gives the shipped Mask R-CNN definition these input sizes."""
+    sizes = inputs.get("input_image", ())
+    return list(sizes[1:]) if len(sizes) == 3 and sizes[0] == 3 else None
 
 
 def with_weights(store: Store, recipe: Recipe, path: Path) -> Recipe:

@@ -11,7 +11,7 @@ import yaml
 from enginesmith import paths
 from enginesmith.conversion import Request
 from enginesmith.errors import UsageError
-from enginesmith.recipe import suffixes
+from enginesmith.recipe import improvising, suffixes
 from enginesmith.recipe.drafting import Draft
 
 WIDTH = 118
@@ -84,7 +84,8 @@ def _lines(draft: Draft, given: Request, definition: Path) -> Iterator[str]:
     if draft.definition:
         yield "    architecture:"
         yield f"      python: {{path: {_scalar(_relative(definition, definition.parent))}}}"
-        yield "      size: 1024 # the image's side; the class count and the backbone are read from the weights"
+        size = improvising.image_size(given.inputs) or 1024
+        yield f"      size: {size} # of the image; the class count and the backbone are read from the weights"
     if draft.seed is not None:
         yield f"    seed: {draft.seed}"
     if draft.family and draft.kind in ("keras", "frozen"):
