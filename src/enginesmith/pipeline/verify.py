@@ -70,7 +70,8 @@ def raise_failures(reports: dict[str, Json]) -> None:
             where = f" {report['divergence']['text']}" if report.get("divergence") else ""
             raise ModelError(
                 f"{name} disagrees with the original model: {report['problem']}.{where} "
-                "Check the conversion there or, if rounding is the cause, widen the recipe's engine.tolerance."
+                "Check the conversion there, and any surgery in the recipe, which must keep the model's results. "
+                "If rounding is the cause, widen the recipe's engine.tolerance."
             )
 
 
