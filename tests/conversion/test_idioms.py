@@ -106,10 +106,45 @@ def test_an_embedded_grid_is_an_image(pooled, convert, parser, tmp_path):
     graph, table, ids = Sketch(), X[0, 0], np.random.default_rng(0).integers(4, size=(2, 3, 2, 2))
     if pooled:
         graph.node("rows", "GatherV2", graph.value(table[:, 0]), graph.placeholder(3, 2, 2, dtype="int32"))
-        pool = graph.node("pool", "MaxPool", "rows", ksize=[1, 3, 1, 1], strides=[1] * 4, padding="VALID")
-        graph.node("y", "Sub", graph.value(0), pool)
+        most = graph.node("most", "MaxPool", "rows", ksize=[1, 3, 1, 1], strides=[1] * 4, padding="VALID")
+        graph.node("y", "Sub", graph.value(0), most)
     else:
         graph.node("rows", "GatherV2", graph.value(table), graph.placeholder(3, 2, 2, dtype="int32"))
         graph.node("y", "Mean", "rows", graph.value([1], "int32"))
     (found,) = run_converted(parser, tmp_path / "model.uff", convert(graph), {"x": ids})
     assert_same(found, -table[ids, 0].max(1) if pooled else table[ids].mean(1))
+
+
+def pool(graph, x):
+    return graph.node("pool", "MaxPool", x, ksize=[1] * 4, strides=[1] * 4, padding="SAME")
+
+
+def pad(graph, x, channels=0):
+    return graph.node("pad", "Pad", x, graph.value([[0, 0], [0, 0], [0, 0], [0, channels]], "int32"))
+
+
+def test_an_empty_pad_may_follow_a_constant_on_the_left(compute):
+    graph = sketch()
+    pad(graph, graph.node("twice", "Mul", graph.value(2), pool(graph, "x")))
+    assert_same(compute(graph)[0], 2 * X)
+
+
+def test_both_sides_of_an_empty_pad_may_be_outputs(compute):
+    graph = sketch()
+    pad(graph, pool(graph, "x"))
+    for found in compute(graph, outputs=["pad", "pool"]):
+        assert_same(found, X)
+
+
+def test_a_tensor_may_be_read_beside_an_empty_pad(compute):
+    graph = sketch()
+    pool(graph, pad(graph, "x"))
+    graph.node("mean", "Mean", "x", graph.value([1], "int32"))
+    for found, expected in zip(compute(graph, outputs=["mean", "pool"]), (X.mean(1), X), strict=True):
+        assert_same(found, expected)
+
+
+def test_a_mean_may_follow_a_pad_of_the_channels(compute):
+    graph = sketch()
+    graph.node("y", "Mean", pad(graph, pool(graph, "x"), channels=1), graph.value([1, 2, 3], "int32"))
+    assert_same(compute(graph)[0], X.sum((1, 2, 3)) / 72)

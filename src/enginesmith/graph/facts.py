@@ -131,6 +131,10 @@ def malformed(node: Node, error: Exception) -> ModelError:
     )
 
 
+def moves_batch(node: Node) -> BatchError:
+    return BatchError(str(mixes_batch(node)))
+
+
 def mixes_batch(node: Node) -> ModelError:
     return Inexpressible(
         f"{node} works across the batch axis, and a UFF engine treats each image alone. "

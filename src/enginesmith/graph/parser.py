@@ -31,6 +31,8 @@ class Parser:
         self.facts, self.registrations = facts, registrations
         self.held: dict[str, Held] = {}  # a constant that the parser computes by itself has no entry
         self.moved: set[str] = set()
+        self.twins: dict[str, set[str]] = {}  # the nodes for which it keeps a single record
+        self.stale: set[str] = set()  # those whose record it has changed for a twin
         self.known: dict[str, Tensor] = {}  # the values of constants, as the parser sees them
 
     def faults(self) -> Iterator[ParserFault]:
@@ -64,7 +66,9 @@ class Parser:
 
     def _finish(self, node: Node, taken: set[str | None]) -> str:
         """Make a node an output, and return the name of its tensor."""
-        if node.name in self.moved:
+        if self.twins.get(node.name, set()).intersection(self.facts.graph.outputs) - {node.name}:
+            raise self.fault(node, "it keeps one tensor for this output and another, which loses its name")
+        if node.name in self.moved | self.stale:
             raise self.fault(node, "it has transposed this output for a later node", "abort")
         held = self.settle(node, node.name)
         if (held.alias or node.name) in taken:
@@ -79,6 +83,8 @@ class Parser:
 
     def tensor(self, node: Node, name: str) -> Held:
         """An operand that must be a tensor of the network."""
+        if name in self.stale:
+            raise self.fault(node, f"it has transposed {name!r} for a node that reads it under another name")
         if name in self.held:
             return self.held[name]
         if self.facts.graph[name].op != "Const":
@@ -125,9 +131,30 @@ class Parser:
         if moved != sorted(moved):
             labels = self.labels(node, name)
             layout = Layout.of(self.facts.item(name), [labels[place] for place in permutation])
-        self.held[name] = held._replace(layout=layout, alias=None)
         self.moved.add(name)
-        return self.held[name]
+        return self.change(name, held._replace(layout=layout, alias=None))
+
+    def change(self, name: str, held: Held) -> Held:
+        """Alter an operand's record."""
+        self.held[name] = held
+        self.stale |= self.twins.get(name, set()) - {name}
+        return held
+
+    def look_back(self, node: Node, verdict: Verdict) -> None:
+        """For some nodes the parser follows first operands upstream, and a constant there misleads it."""
+        producer = self.facts.graph[node.inputs[0]]
+        while producer.op == "Flatten":
+            producer = self.facts.graph[producer.inputs[0]]
+        if producer.op == "Binary" and producer.inputs[0] not in self.held:
+            raise self.fault(node, f"it follows {producer}, which has a constant on the left", verdict)
+
+    def ignore(self, node: Node) -> Held:
+        """The parser adds no layer for the node, and gives it the very record of its operand."""
+        x = node.inputs[0]
+        held = self.tensor(node, x)
+        self.twins[node.name] = self.twins.setdefault(x, {x})
+        self.twins[x].add(node.name)
+        return held._replace(layout=self.reshaped(node, held), alias=held.alias or x)
 
     def settle(self, node: Node, name: str) -> Held:
         """Apply an operand's pending order. The parser forgets that it has, and does it again for the next reader."""

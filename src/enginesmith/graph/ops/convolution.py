@@ -60,7 +60,7 @@ def check_channels(node: Node, facts: Facts, found: int, expected: int) -> None:
 
 class Pool(Op):
     folds = False
-    transposes = True  # the parser moves the channels of a channels-last operand to the front
+    reads_transposed = True  # the parser moves a channels-last operand's channels to the front, and uses the result
 
     def infer(self, node: Node, facts: Facts, x: Value, *weights: Value) -> Value:
         channels, *sizes = image_sizes(node, facts, x)
@@ -72,13 +72,14 @@ class Pool(Op):
             parser.constant(node, name)
         held = parser.tensor(node, x)
         if not held.fresh and not (last and held.order == CHANNELS_LAST):
-            parser.settle(node, x)
-            if last and self.transposes:
-                parser.transpose(node, x, (2, 0, 1))
+            held = parser.settle(node, x)
+            if last:
+                turned = parser.transpose(node, x, (2, 0, 1))
+                held = turned if self.reads_transposed else held
         item = parser.facts.item(x)
         labels = image_axes(item, node.attrs["inputs_orders"][0])
-        if parser.held[x].layout != Layout.of(item, labels):
-            found, needed = parser.held[x].layout.shape, Layout.of(item, labels).shape
+        if held.layout != Layout.of(item, labels):
+            found, needed = held.layout.shape, Layout.of(item, labels).shape
             refused = node.op != "Pool" and found[-3:-2] != needed[-3:-2]
             reason = f"it holds {x!r} as {list(found)}, which is not channels, height and width"
             raise parser.fault(node, reason, "refused" if refused else "wrong")
@@ -105,7 +106,7 @@ class LRN(Pool):
 
 class BatchNorm(Pool):
     operands = 5
-    transposes = False
+    reads_transposed = False
 
     def infer(self, node: Node, facts: Facts, x: Value, *weights: Value) -> Value:
         sizes = image_sizes(node, facts, x)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from enginesmith.errors import ModelError
 from enginesmith.graph.core import Node
-from enginesmith.graph.facts import Facts, Shape, Value
+from enginesmith.graph.facts import Facts, Shape, Value, moves_batch
 from enginesmith.graph.layout import Held, Layout, Placed
 from enginesmith.graph.ops.base import Op, need_floats
 from enginesmith.graph.tensor import Tensor
@@ -134,12 +134,13 @@ class Pad(Op):
         if len(held.layout.shape) != 3 or len(parser.facts.item(x)) != 4 or len(axes) > 2 or 0 in axes:
             raise parser.fault(node, "it only pads two axes of an image", "abort")
         if not axes:
-            return held._replace(alias=held.alias or x)
+            parser.look_back(node, "wrong")
+            return parser.ignore(node)
         order = held.order or (0, 1, 2)
         if len(order) != 3:
             raise parser.fault(node, "its pending order has another number of axes", "refused")
         if order == (1, 2, 0) and 3 in axes and 1 not in axes:
-            held, order = parser.settle(node, x)._replace(order=(0, 1, 2)), (0, 1, 2)
+            held, order = parser.settle(node, x)._replace(order=()), (0, 1, 2)
         if any(order[axis - 1] == 0 for axis in axes):
             raise parser.fault(node, "it takes the padded axis for the channels, and leaves it alone")
         labels = parser.labels(node, x, [(order[axis - 1], axis) for axis in axes])
@@ -164,8 +165,14 @@ class Pad(Op):
 
 
 def _leader(node: Node, facts: Facts) -> Value:
+    """The first operand that is no constant. Constants can join it only if each image gets the same single row."""
     values = [facts[name] for name in node.inputs]
-    return next((value for value in values if not value.constant), values[0])
+    leader = next((value for value in values if not value.constant), values[0])
+    if facts.batch > 1 and not leader.constant:
+        for value in [value for value in values if value.constant and len(value.shape) == len(leader.shape)]:
+            if leader.shape[0] != facts.batch or value.shape[0] == facts.batch:
+                raise moves_batch(node)
+    return leader
 
 
 def _shapes(value: Value, leader: Value) -> list[Shape]:

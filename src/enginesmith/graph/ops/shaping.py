@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from enginesmith.errors import ModelError
 from enginesmith.graph.core import Node
-from enginesmith.graph.facts import ANY_BATCH, BatchError, Facts, Shape, Value, mixes_batch
+from enginesmith.graph.facts import ANY_BATCH, BatchError, Facts, Shape, Value, moves_batch
 from enginesmith.graph.layout import Held, Layout, Placed, at_least_three
 from enginesmith.graph.ops.base import Op
 from enginesmith.graph.tensor import Tensor
@@ -30,7 +30,7 @@ class Reshape(Op):
                 "Check the input sizes."
             )
         if not x.constant and facts.batch > 1 and (not shape or shape[0] % facts.batch):
-            raise BatchError(str(mixes_batch(node)))
+            raise moves_batch(node)
         return Value(shape, x.dtype, units=max(4 - len(shape), 0))
 
     def fold(self, node: Node, facts: Facts, *operands: Tensor) -> Tensor:
@@ -84,10 +84,8 @@ class Squeeze(Reshape):
         return Value(shape, x.dtype, units=max(4 - len(shape), 0))
 
     def parse(self, node: Node, parser: Parser) -> Held:
-        """The parser ignores it."""
-        _look_back(node, parser)
-        held = parser.tensor(node, node.inputs[0])
-        return held._replace(layout=parser.reshaped(node, held), alias=held.alias or node.inputs[0])
+        parser.look_back(node, "abort")
+        return parser.ignore(node)
 
 
 class ExpandDims(Reshape):
@@ -114,7 +112,7 @@ class Transpose(Op):
                 f"{node} cannot put the axes of {facts.show(x)} in the order {permutation}. Check the input sizes."
             )
         if permutation[0] and facts.batch > 1 and not x.constant:
-            raise BatchError(str(mixes_batch(node)))  # recurrent layers put time first
+            raise moves_batch(node)  # recurrent layers put time first
         return Value(tuple(x.shape[axis] for axis in permutation), x.dtype)
 
     def compute(self, node: Node, facts: Facts, x: Any) -> Any:
@@ -125,13 +123,13 @@ class Transpose(Op):
         held, (batch, *axes) = parser.tensor(node, node.inputs[0]), node.attrs["permutation"]
         if batch:
             raise parser.fault(node, "it cannot move the batch axis", "refused")
-        _look_back(node, parser)
+        parser.look_back(node, "abort")
         order = held.order
         if order is None or order == tuple(range(len(order))):
             order = tuple(range(len(axes)))
         if len(order) != len(axes):
             raise parser.fault(node, "its pending order has another number of axes", "refused")
-        parser.held[node.inputs[0]] = held = held._replace(order=tuple(order[axis - 1] for axis in axes))
+        held = parser.change(node.inputs[0], held._replace(order=tuple(order[axis - 1] for axis in axes)))
         return held._replace(layout=self._renumber(node, held.layout), alias=None)
 
     def rewrite(self, node: Node, out: Rewriter) -> Placed:
@@ -141,13 +139,6 @@ class Transpose(Op):
     def _renumber(self, node: Node, layout: Layout) -> Layout:
         permutation = node.attrs["permutation"]
         return layout.renumbered([permutation.index(axis) for axis in range(len(permutation))])
-
-
-def _look_back(node: Node, parser: Parser) -> None:
-    """The parser searches for a pattern along first operands, and runs past the end at a constant."""
-    producer = parser.facts.graph[node.inputs[0]]
-    if producer.op == "Binary" and producer.inputs[0] not in parser.held:
-        raise parser.fault(node, f"it follows {producer}, which has a constant on the left", "abort")
 
 
 def _resolve(target: list[int], count: int) -> Shape | None:

@@ -4,7 +4,7 @@ import math
 
 from enginesmith.formats.uff.lowering.core import Lowering, handles
 from enginesmith.graph.core import Node
-from enginesmith.graph.facts import BatchError, mixes_batch
+from enginesmith.graph.facts import mixes_batch, moves_batch
 from enginesmith.graph.ops.elementwise import ACTIVATIONS, UNARY
 from enginesmith.graph.tensor import Tensor
 
@@ -44,7 +44,7 @@ def unary(low: Lowering, node: Node, x: str) -> str:
 def binary(low: Lowering, node: Node, a: str, b: str) -> str:
     if node.op == "Div" and "int" in node.attrs.get("T", "") and not (low[a].constant and low[b].constant):
         return _truncate(low, low.binary("div", *_as_floats(low, a, b)))
-    return low.emit("Binary", *_as_floats(low, *low.per_image(a, b)), func=BINARY_OPS[node.op])
+    return low.emit("Binary", *_as_floats(low, a, b), func=BINARY_OPS[node.op])
 
 
 def _as_floats(low: Lowering, *names: str) -> list[str]:
@@ -131,7 +131,7 @@ def cast(low: Lowering, node: Node, x: str) -> str:
     if low[x].constant:
         values = low.array(x)
         if "int" in source and "float" in target and low.counts_images(values):
-            raise BatchError(str(mixes_batch(node)))
+            raise moves_batch(node)
         return low.folded(values.astype(target))
     if low[x].dtype == "int32":
         if "int" not in target:
@@ -186,8 +186,6 @@ def select(low: Lowering, node: Node, condition: str, a: str, b: str) -> str:
         return a if low.array(condition) else b
     if node.op == "Select" and len(low[condition].shape) != len(low[a].shape):
         raise mixes_batch(node)
-
-    condition, a, b = low.per_image(condition, a, b)
 
     def masked(x: str, mask: str) -> str:
         """Clamping, unlike multiplying, also clears an infinity in the side that is not chosen."""

@@ -94,6 +94,8 @@ class Lowering:
         return chosen
 
     def _add(self, name: str, op: str, inputs: Sequence[str], attrs: dict[str, Any]) -> str:
+        if op in ("Binary", "Concat", "Stack"):
+            inputs = self._per_image(inputs)
         self.graph.nodes[name] = Node(name, op, inputs, attrs)
         if op not in ("Const", "Plugin"):
             schema.check_fields(self.graph.nodes[name], attrs)
@@ -144,13 +146,13 @@ class Lowering:
         sizes = np.asarray(sizes, "int64")
         return self.facts.batch == ANY_BATCH and bool((sizes[sizes != 0] % ANY_BATCH == 0).any())
 
-    def per_image(self, *operands: str) -> list[str]:
+    def _per_image(self, operands: Sequence[str]) -> list[str]:
         """The operands, where a constant that only repeats itself for each image of a fixed batch is kept once."""
         ranks = {len(self[name].shape) for name in operands if not self[name].constant}
         found = list(operands)
         for place, name in enumerate(operands):
             shape = self[name].shape
-            if self[name].constant and len(shape) in ranks and shape[:1] == (self.facts.batch,) != (1,):
+            if self[name].constant and shape and len(shape) in ranks and 1 < self.facts.batch <= shape[0]:
                 rows = self.array(name)
                 if (rows == rows[:1]).all():
                     found[place] = self.constant(Tensor.from_array(rows[:1]))

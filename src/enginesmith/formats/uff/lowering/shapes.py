@@ -6,7 +6,7 @@ import math
 from enginesmith.formats.uff.lowering.core import Lowering, handles
 from enginesmith.formats.uff.lowering.sources import for_one_image
 from enginesmith.graph.core import Node
-from enginesmith.graph.facts import BatchError, mixes_batch
+from enginesmith.graph.facts import mixes_batch
 from enginesmith.graph.ops.indexing import gather_fields
 from enginesmith.graph.tensor import Tensor
 
@@ -39,7 +39,7 @@ def expand_dims(low: Lowering, node: Node, x: str, axis: str) -> str:
 def concat(low: Lowering, node: Node, *operands: str) -> str:
     if "axis" in node.attrs:  # as graphsurgeon scripts write it
         return low.emit("Concat", *operands, axis=node.attrs["axis"])
-    return low.emit("Concat", *low.per_image(*operands[:-1]), axis=low.ints(operands[-1], "axis")[0])
+    return low.emit("Concat", *operands[:-1], axis=low.ints(operands[-1], "axis")[0])
 
 
 @handles("Concat", operands=None)
@@ -49,7 +49,7 @@ def old_concat(low: Lowering, node: Node, axis: str, *operands: str) -> str:
 
 @handles("Pack", operands=None)
 def pack(low: Lowering, node: Node, *operands: str) -> str:
-    return low.emit("Stack", *low.per_image(*operands), axis=node.attrs.get("axis", 0))
+    return low.emit("Stack", *operands, axis=node.attrs.get("axis", 0))
 
 
 @handles("StridedSlice", operands=4)
@@ -136,8 +136,6 @@ def pad_with(low: Lowering, node: Node, x: str, amounts: str, value: str) -> str
     for axis, pair in enumerate(low.array(amounts, "amounts")):
         if pair.any():
             item = low.facts.item(x)
-            if item[0] > 1 and low.facts.batch > 1 and not low[x].constant:  # a constant joins one row an image
-                raise BatchError(str(mixes_batch(node)))
             shapes = [(*item[: low.axis(x, axis)], int(size), *item[axis + 1 :]) for size in pair]
             before, after = (low.constant(Tensor.of([filler] * math.prod(shape), "float32", shape)) for shape in shapes)
             x = low.step("Concat", before, x, after, axis=axis)

@@ -6,7 +6,7 @@ from typing import Any
 
 from enginesmith.formats.uff.lowering.core import Lowering, handles
 from enginesmith.graph.core import PASS_THROUGH, Dims, Node
-from enginesmith.graph.facts import MAX_ELEMENTS, BatchError, mixes_batch
+from enginesmith.graph.facts import MAX_ELEMENTS, moves_batch
 from enginesmith.graph.tensor import DType, Tensor, narrow
 
 INPUT_TYPES = {"float16": "float32", "float32": "float32", "float64": "float32", "int32": "int32", "int64": "int32"}
@@ -82,7 +82,7 @@ def _filled(low: Lowering, sizes: Sequence[int], value: Any) -> str:
 def for_one_image(low: Lowering, sizes: Sequence[int]) -> list[int]:
     """A constant that is the same for each image is kept once."""
     if sizes and sizes[0] != low.facts.batch and low.counts_images(sizes[:1]):
-        raise BatchError(str(mixes_batch(low.node)))
+        raise moves_batch(low.node)
     sizes = [1 if not axis and size == low.facts.batch else size for axis, size in enumerate(sizes)]
     if math.prod(sizes) > MAX_ELEMENTS // 4:
         raise low.refusal("would make a constant of more than 2 GB", "Check the input sizes")
