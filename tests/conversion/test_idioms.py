@@ -148,3 +148,11 @@ def test_a_mean_may_follow_a_pad_of_the_channels(compute):
     graph = sketch()
     graph.node("y", "Mean", pad(graph, pool(graph, "x"), channels=1), graph.value([1, 2, 3], "int32"))
     assert_same(compute(graph)[0], X.sum((1, 2, 3)) / 72)
+
+
+def test_a_channels_first_batch_norm_may_follow_a_transpose(compute):
+    graph, scale = sketch(), np.arange(1, 6)
+    graph.node("planes", "Transpose", "x", graph.value([0, 3, 1, 2], "int32"))
+    statistics = map(graph.value, (scale, 0 * scale, 0 * scale, scale**0))
+    graph.node("y", "FusedBatchNorm", "planes", *statistics, is_training=False, epsilon=0.0, data_format="NCHW")
+    assert_same(compute(graph)[0], (X * scale).transpose(0, 3, 1, 2))

@@ -60,7 +60,7 @@ def check_channels(node: Node, facts: Facts, found: int, expected: int) -> None:
 
 class Pool(Op):
     folds = False
-    reads_transposed = True  # the parser moves a channels-last operand's channels to the front, and uses the result
+    reads_transposed = True  # the parser brings an operand's channels to the front, and uses the result
 
     def infer(self, node: Node, facts: Facts, x: Value, *weights: Value) -> Value:
         channels, *sizes = image_sizes(node, facts, x)
@@ -72,10 +72,10 @@ class Pool(Op):
             parser.constant(node, name)
         held = parser.tensor(node, x)
         if not held.fresh and not (last and held.order == CHANNELS_LAST):
-            held = parser.settle(node, x)
+            parser.settle(node, x)
             if last:
-                turned = parser.transpose(node, x, (2, 0, 1))
-                held = turned if self.reads_transposed else held
+                parser.transpose(node, x, (2, 0, 1))
+            held = parser.held[x] if self.reads_transposed else held
         item = parser.facts.item(x)
         labels = image_axes(item, node.attrs["inputs_orders"][0])
         if held.layout != Layout.of(item, labels):
