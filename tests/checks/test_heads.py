@@ -97,3 +97,13 @@ def test_flatten_concat_needs_its_fields_only_in_later_releases(check):
 def test_a_field_that_nms_never_sets_is_not_taken_for_granted(check):
     del (graph := ssd())["nms"].attrs["fields"]["isNormalized"]
     assert check(graph).result["verdict"] == "unknown"
+
+
+@pytest.mark.parametrize(
+    ("proposals", "release", "passes"), [(2048, "8.2", True), (2048, "8.4", False), (6000, "8.2", False)]
+)
+def test_the_limit_on_proposals_depends_on_the_release(proposals, release, passes, check):
+    graph = mask_rcnn()
+    graph["rois"].attrs["fields"]["prenms_topk"] = proposals
+    done = check(graph, "--tensorrt", release)
+    assert (not done.errors, f"prenms_topk = {proposals}" not in done.text) == (passes, passes)

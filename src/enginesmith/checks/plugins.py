@@ -16,6 +16,7 @@ from enginesmith.graph.core import Graph, Node
 from enginesmith.graph.facts import Facts
 from enginesmith.graph.tensor import Tensor
 from enginesmith.plugins.catalogue import CATALOGUE, output_shapes, release
+from enginesmith.plugins.catalogue.rcnn import MAX_PROPOSALS
 from enginesmith.plugins.catalogue.spec import Plugin
 
 MASK_RCNN = "ResizeNearest_TRT", "ProposalLayer_TRT", "PyramidROIAlign_TRT", "DetectionLayer_TRT", "SpecialSlice_TRT"
@@ -106,6 +107,11 @@ def _check_release(graph: Graph, node: Node, platform: Platform) -> Iterator[Fin
     if name == "GridAnchorRect_TRT" and sides[::2] != sides[1::2] and faulty:
         cause = f"In {platform}, {name} steps across by the map's height, so the anchors of this model are misplaced."
         yield finding("plugin-release", node.name, cause)
+    top = fields.get("prenms_topk")
+    if name == "ProposalLayer_TRT" and isinstance(top, int) and top > MAX_PROPOSALS and platform.release >= (8, 4):
+        cause = f"{node} has prenms_topk = {top}, but from TensorRT 8.4 on it stops at {MAX_PROPOSALS}."
+        message, fix = f"Validation failed: mPreNMSTopK <= {MAX_PROPOSALS}", "Lower it, or build from ONNX."
+        yield finding("plugin-release", node.name, cause, outcome="abort", tensorrt_message=message, fix=fix)
     if (
         name == "ProposalLayer_TRT"
         and fields.get("image_size", [3, 1024, 1024]) != [3, 1024, 1024]
