@@ -29,9 +29,9 @@ class Output(TypedDict):
     dtype: str
     shape: list[int]  # as in the original model; the parser may add or drop axes of size 1
     # How two results are compared:
-    #   {"kind": "tensor"}
+    #   {"kind": "tensor"}. A sigmoid's has "noise", the error that it may have however small its result.
     #   {"kind": "detections", "label": 1, "score": 2, "box": [3, 4, 5, 6]}: rows in any order; these are columns.
-    #       A row whose score is 0 is unused.
+    #       A row whose score is 0 is unused. With "keeps_outside", a plugin gives rows to boxes outside the image.
     #   {"kind": "per_detection", "of": NAME}: entry i of the first axis belongs to row i of output NAME.
     compare: dict[str, Any]
     columns: list[str] | None  # what each entry of the last axis means

@@ -16,6 +16,8 @@ from enginesmith.graph.facts import ANY_BATCH, Facts
 from enginesmith.graph.parser import ParserFault
 from enginesmith.signature import Input, Output, Registration, Signature
 
+SIGMOID_NOISE = 3e-7  # onnxruntime adds a half to a ratio, so its error does not shrink with the result
+
 
 class Loaded(NamedTuple):
     graph: Graph  # in TensorFlow's ops, after surgery; or, from Caffe, in UFF's
@@ -124,12 +126,18 @@ def _index_limit(facts: Facts, name: str) -> int:
     return min((facts[node.inputs[0]].shape[0] for node in lookups), default=2)
 
 
+def _is_sigmoid(graph: Graph, name: str) -> bool:
+    while graph[name].op in ("Identity", "Reshape", "Flatten", "Squeeze", "ExpandDims", "Transpose"):
+        name = graph[name].inputs[0]
+    return graph[name].attrs.get("func") == "sigmoid"
+
+
 def _output(facts: Facts, name: str) -> Any:
     item = facts.item(name)
     return Output(
         name=name,
         dtype=str(facts[name].dtype),
         shape=list(item[1:] if item[:1] == (1,) else item),
-        compare={"kind": "tensor"},
+        compare={"kind": "tensor", "noise": SIGMOID_NOISE} if _is_sigmoid(facts.graph, name) else {"kind": "tensor"},
         columns=None,
     )

@@ -57,3 +57,8 @@ def test_a_batch_norm_frozen_for_training_is_refused(tmp_path):
 def test_reading_and_writing_keeps_a_file(name, tmp_path):
     writer.write(reader.read(GOLDEN / name / "expected.uff"), tmp_path / "again.uff")
     assert files.hash_file(tmp_path / "again.uff") == CASES[name]["canonical_sha256"]
+
+
+def test_only_a_sigmoid_is_allowed_its_rounding(tmp_path):
+    rules = [convert(name, tmp_path)[1]["outputs"][0]["compare"] for name in ("act_sigmoid", "act_tanh")]
+    assert ["noise" in rule for rule in rules] == [True, False]

@@ -58,6 +58,7 @@ def test_every_setting_is_read_from_the_graph(name, classes, threshold, maps, mo
     assert prepared.preprocessing["scale"] == pytest.approx(2 / 255)
     assert "topK" in prepared.notes[0]
     assert ["outside the image" in note for note in prepared.notes[1:]] == [True] * ("outside/step" not in graph)
+    assert prepared.outputs["NMS"]["compare"]["keeps_outside"] == ("outside/step" not in graph)
 
 
 def test_normalising_before_the_resize_is_read_too(model):

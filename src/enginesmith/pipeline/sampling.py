@@ -30,7 +30,8 @@ def samples(build: "Build", signature: Json) -> Path:
             expected = {entry["name"]: data[f"output/{entry['name']}"] for entry in signature["outputs"]}
         if problem := useless(signature, expected):
             is_sound = all(np.isfinite(values).all() for values in expected.values())
-            detects = any(entry["compare"]["kind"] == "detections" for entry in signature["outputs"])
+            rules = [entry["compare"] for entry in signature["outputs"]]
+            detects = any(rule["kind"] == "detections" or "noise" in rule for rule in rules)
             raise (NothingDetected if is_sound and detects and not source else ModelError)(problem)
         return {}
 

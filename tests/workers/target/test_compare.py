@@ -86,3 +86,35 @@ def test_samples_that_all_give_one_answer_are_called_weak():
     same = np.array([[1.0, 2], [1.0001, 2]])
     assert compare(TENSOR, {"y": same}, {"y": same}, TOLERANCES["fp32"])["weak"]
     assert not compare(TENSOR, {"y": VALUES}, {"y": VALUES}, TOLERANCES["fp32"])["weak"]
+
+
+def test_a_sigmoids_own_rounding_is_no_error_and_its_zeros_prove_nothing():
+    sigmoid = {"outputs": [{"name": "y", "compare": {"kind": "tensor", "noise": 3e-7}}]}
+    small = VALUES[:1] * 1e-5
+    assert "off by" in problem(TENSOR, {"y": small}, {"y": small + 1e-7})
+    assert not problem(sigmoid, {"y": small}, {"y": small + 1e-7})
+    assert "off by" in problem(sigmoid, {"y": small}, {"y": small + 1e-6})
+    assert "gives only zeros" in problem(sigmoid, {"y": small / 100}, {"y": small / 100})
+
+
+@pytest.mark.parametrize(
+    ("box", "keeps_outside", "used", "passes"),
+    [
+        ([1, 0.2, 1, 0.6], True, 6, True),
+        ([0.1, 0, 0.4, 0], True, 8, True),  # the list is full, so the model's last row loses its place
+        ([1, 0.2, 1, 0.6], False, 6, False),
+        ([0.5, 0.2, 0.5, 0.6], True, 6, False),
+    ],
+)
+def test_rows_for_boxes_outside_the_image_are_the_plugins_limit(box, keeps_outside, used, passes):
+    rule = DETECTOR["outputs"][1]["compare"] | {"keeps_outside": keeps_outside}
+    expected = detections(used)["rows"]
+    actual = np.insert(expected, 1, [*box, 2, 0.85], axis=1)[:, :8]
+    assert passes != bool(problem({"outputs": [{"name": "y", "compare": rule}]}, {"y": expected}, {"y": actual}))
+
+
+def test_boxes_outside_the_image_excuse_no_broken_engine():
+    rule = DETECTOR["outputs"][1]["compare"] | {"keeps_outside": True}
+    expected, actual = detections(8)["rows"], detections(8)["rows"]
+    actual[0, 2:, :4] = 0
+    assert "matches 2 of" in problem({"outputs": [{"name": "y", "compare": rule}]}, {"y": expected}, {"y": actual})

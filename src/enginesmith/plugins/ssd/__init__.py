@@ -62,7 +62,8 @@ def apply(surgeon: Surgeon, request: "Request") -> Prepared:
         )
     if not scores.background:
         notes.append("The model has no background class, so the engine counts classes from 0 and TensorFlow from 1.")
-    outputs = {DETECTIONS: {"compare": COMPARE, "columns": COLUMNS}}
+    rule = COMPARE | {"keeps_outside": graph[DETECTIONS].attrs["unlimited"]["drops_empty"]}
+    outputs = {DETECTIONS: {"compare": rule, "columns": COLUMNS}}
     return prepared._replace(notes=[*notes, *limits], limits=limits, reference=reference, outputs=outputs)
 
 

@@ -23,7 +23,7 @@ def useless(signature: Json, expected: Arrays) -> Optional[str]:
             found = "detects nothing"
         elif rule["kind"] == "detections" and values.shape[-2] > 1 and not np.ptp(values[..., rule["score"]]):
             found = "fills its list with detections of one score, any of which could have made the cut,"
-        elif not values.any():
+        elif np.abs(values).max() <= 10 * rule.get("noise", 0):
             found = f"gives only zeros in {name}"
         else:
             continue
@@ -46,7 +46,7 @@ def compare(signature: Json, expected: Arrays, actual: Arrays, tolerance: Json) 
         elif rule["kind"] == "per_detection":
             reports[name] = _per_detection(wanted, found, pairs.get(rule["of"], []), tolerance)
         else:
-            reports[name] = _tensors(wanted, found, tolerance["tensors"])
+            reports[name] = _tensors(wanted, found, tolerance["tensors"], rule.get("noise", 0))
     problems = [f"{name} {report['problem']}" for name, report in reports.items() if report["problem"]]
     problem = useless(signature, expected) or "; ".join(problems) or None
     return {
@@ -72,7 +72,7 @@ def relative_errors(wanted: Any, found: Any) -> Any:
     return np.abs(found.reshape(wanted.shape) - wanted).max(axis=1) / scale
 
 
-def _tensors(wanted: Any, found: Any, limit: float) -> Json:
+def _tensors(wanted: Any, found: Any, limit: float, noise: float) -> Json:
     if not np.isfinite(found).all():
         return {"problem": "holds NaN or infinity"}
     if not found.any():
@@ -81,6 +81,7 @@ def _tensors(wanted: Any, found: Any, limit: float) -> Json:
         error = float((wanted != found).mean())
         problem = f"differs in {error:.2%} of its entries (the tolerance is {limit:.2%})"
     else:
+        found = np.where(np.abs(found - wanted) <= noise, wanted, found)
         error = float(relative_errors(np.nan_to_num(wanted), found).max())
         problem = f"is off by {error:.3g} of its largest value (the tolerance is {limit:g})"
     return {"error": error, "problem": problem if error > limit else None}
@@ -112,11 +113,12 @@ def _detections(wanted: Any, found: Any, rule: Json, tolerance: Json) -> Tuple[J
         error = max((abs(float(ours[row, score] - theirs[other, score])) for row, other in matches), default=0.0)
         used = [int((rows[:, score] > 0).sum()) for rows in (ours, theirs)]
         pairs.append(matches)
-        total, worst = total + max(used), max(worst, error)
+        outside, displaced = _outside(ours[:, score], theirs, rule, matches)
+        total, worst = total + max(used[0] - displaced, used[1] - outside), max(worst, error)
         counts["expected"] += used[0]
         counts["found"] += used[1]
         counts["matched"] += len(matches)
-        if min(used) == len(ours):
+        if min(used) == len(ours) and not outside:
             counts["tied"] += _tied_for_last(ours[:, score], theirs[:, score], matches, 2 * error)
     problem = None
     if not counts["found"]:
@@ -147,6 +149,17 @@ def _match(ours: Any, theirs: Any, rule: Json, tolerance: Json) -> List[Tuple[in
         if row not in matches and other not in matches.values():
             matches[row] = other
     return sorted(matches.items())
+
+
+def _outside(scores: Any, rows: Any, rule: Json, matches: List[Tuple[int, int]]) -> Tuple[int, int]:
+    """How many rows a plugin gave to boxes outside the image, and how many of the model's they pushed off the list."""
+    if not rule.get("keeps_outside") or not matches:
+        return 0, 0
+    added, cut = np.delete(rows, [other for _, other in matches], axis=0), rows[:, rule["score"]].min()
+    starts, ends = np.split(added[added[:, rule["score"]] > 0][:, rule["box"]], 2, axis=1)
+    outside = min(int(((ends <= 0) | (starts >= 1)).any(axis=1).sum()), len(matches))
+    missing = np.delete(scores, [row for row, _ in matches])
+    return outside, min(outside, int(((missing > 0) & (missing <= cut)).sum()))
 
 
 def _tied_for_last(ours: Any, theirs: Any, matches: List[Tuple[int, int]], margin: float) -> int:
