@@ -45,6 +45,11 @@ class Case(NamedTuple):
     forgets: tuple[str, ...] = ()  # the stages that are removed from the store before each run
     bare: list[str] | None = None  # the arguments of bare_tensorrt.py, if that is the floor
 
+    def floor(self) -> list[str | Path]:
+        if self.bare is None:
+            return [sys.executable, "-c", FLOOR, *self.reads, "--", *self.writes]
+        return [Local("local", (), None).python, ROOT / "benchmarks" / "bare_tensorrt.py", *self.bare]
+
 
 def cases(recipe: Path, h5: Path) -> Iterator[Case]:
     pb, uff, onnx = (Path("built", "model", f"model.{suffix}") for suffix in ("pb", "uff", "onnx"))
@@ -84,10 +89,14 @@ def measure(h5: Path, runs: int, gpu: bool) -> dict[str, list[float]]:
     """For each task: the seconds through enginesmith, through invoke, and of the floor."""
     recipe, store = Path("model.yaml"), Path(os.environ["ENGINESMITH_CACHE"], "store")
     Path("log.txt").write_text("[I] Parsing\n" * 10000 + "Killed\n")
-    built: list[list[str | Path]] = [["build", recipe, "--until", "verify"], ["publish", recipe, "shelf"]]
-    steps = [[*words, "--out", "built"] for words in ([["tune", recipe, *QUICK_TUNING]] if gpu else built)]
-    for words in (["init", h5, "--out", recipe], *steps):
-        measuring.run(Command([SCRIPTS / "enginesmith", *words]))  # type: ignore[list-item]
+    steps: list[list[str | Path]] = [["init", h5, "--out", recipe]]
+    if gpu:
+        steps.append(["tune", recipe, *QUICK_TUNING, "--out", "built"])
+    else:
+        steps.append(["build", recipe, "--until", "verify", "--out", "built"])
+        steps.append(["publish", recipe, "shelf", "--out", "built"])
+    for words in steps:
+        measuring.run(Command([SCRIPTS / "enginesmith", *words]))
     seconds = {}
     for case in gpu_cases(recipe) if gpu else cases(recipe, h5):
 
@@ -97,10 +106,8 @@ def measure(h5: Path, runs: int, gpu: bool) -> dict[str, list[float]]:
             os.mkdir("fresh")
 
         programs = [SCRIPTS / "enginesmith"], [SCRIPTS / "invoke", "--search-root", ROOT]
-        floor = [sys.executable, "-c", FLOOR, *case.reads, "--", *case.writes]
-        if case.bare is not None:
-            floor = [Local("local", (), None).python, ROOT / "benchmarks" / "bare_tensorrt.py", *case.bare]
-        commands = [Command(words, before=reset) for words in (*([*each, *case.words] for each in programs), floor)]
+        commands = [Command([*program, *case.words], before=reset) for program in programs]
+        commands.append(Command(case.floor(), before=reset))
         figures = measuring.side_by_side(commands, runs, warming=not gpu)  # tuning has warmed everything
         seconds[case.title] = [each.seconds for each in figures]
         print(h5, case.title, *(f"{each:.2f}" for each in seconds[case.title]), file=sys.stderr)

@@ -13,11 +13,16 @@ from enginesmith.errors import ModelError, UsageError
 _digests: ContextVar[dict[Path, tuple[tuple[int, ...], str]] | None] = ContextVar("digests", default=None)
 
 
+def draft_name() -> str:
+    """For a file that is not complete yet."""
+    return f".{os.urandom(8).hex()}.partial"
+
+
 @contextmanager
 def atomic_write(path: Path) -> Iterator[BinaryIO]:
     """Open a file that appears at `path` only once it is complete."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{os.urandom(8).hex()}.partial")
+    partial = path.with_name(draft_name())
     try:
         with open(partial, "wb") as file:
             yield file

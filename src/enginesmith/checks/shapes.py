@@ -6,6 +6,7 @@ from typing import NamedTuple
 from enginesmith.checks import plugins
 from enginesmith.checks.findings import Finding, finding, from_error
 from enginesmith.errors import ModelError, suggest
+from enginesmith.graph.boundary import spell
 from enginesmith.graph.core import Dims, Graph, Node
 from enginesmith.graph.facts import ANY_BATCH, BatchError, Facts, WeightError
 from enginesmith.graph.ops.base import OPS
@@ -44,7 +45,7 @@ def resize(graph: Graph, given: Sizes) -> list[Finding]:
     found = []
     for name in others:
         graph[name].attrs["shape"] = trial[name].attrs["shape"]
-        cause = f"The file declares {name!r} as {_spell(known[name])}. The layers also fit {_spell(given[name])}."
+        cause = f"The file declares {name!r} as {spell(known[name])}. The layers also fit {spell(given[name])}."
         fix = "Make sure that the model was made for those sizes."
         found.append(finding("input-order", name, cause, severity="warning", tensorrt_message="None.", fix=fix))
     return found
@@ -99,14 +100,10 @@ def check_given(name: str, given: Sequence[int], stored: Sequence[int | None]) -
         yield _misordered(name, given, [size or next(spare, 224) for size in fixed])
 
 
-def _spell(sizes: Sequence[int]) -> str:
-    return "x".join(map(str, sizes))
-
-
 def _misordered(name: str, given: Sequence[int], right: Sequence[int]) -> Finding:
-    spelt = _spell(right)
+    spelt = spell(right)
     how = "in another order than" if sorted(given) == sorted(right) else "other than"
-    cause = f"The sizes {_spell(given)} for {name!r} are {how} the graph's, which are {spelt}."
+    cause = f"The sizes {spell(given)} for {name!r} are {how} the graph's, which are {spelt}."
     return finding("input-order", name, cause, fix=f"Use `--input {name}={spelt}`.")
 
 

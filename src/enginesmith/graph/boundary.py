@@ -60,7 +60,7 @@ def set_inputs(graph: Graph, sizes: Mapping[str, Sequence[int]]) -> None:
             len(stored) != len(given) + 1 or any(a not in (-1, b) for a, b in zip(stored[1:], given, strict=False))
         ):
             raise UsageError(
-                f"The graph's input {node.name!r} is {_spell(stored[1:])}, not {_spell(given)}. "
+                f"The graph's input {node.name!r} is {spell(stored[1:])}, not {spell(given)}. "
                 "Give the sizes in the graph's own order, without the batch."
             )
         dtype = next((node.attrs[key] for key in ("dtype", "DstT", "T") if key in node.attrs), DType("float32"))
@@ -92,7 +92,7 @@ def _refuse_single_image(graph: Graph) -> None:
         if shape and len(shape) == 3 and (shape[0] > 1 or shape[:2] == (-1, -1)) and axis and axis.values() == [0]:
             raise ModelError(
                 f"The input {image.name!r} has no batch axis, which an engine needs. Start the graph where it gets "
-                f"one, as in `--input {node.name}={_example(shape)}`."
+                f"one, as in `--input {node.name}={example(shape)}`."
             )
 
 
@@ -102,8 +102,8 @@ def require_sizes(node: Node) -> None:
         return
     if shape:
         raise UsageError(
-            f"The input {node.name!r} is {_spell(shape[1:])}, and an engine needs every size. "
-            f"Give them, as in `--input {node.name}={_example(shape[1:])}`, or under a recipe's `inputs`."
+            f"The input {node.name!r} is {spell(shape[1:])}, and an engine needs every size. "
+            f"Give them, as in `--input {node.name}={example(shape[1:])}`, or under a recipe's `inputs`."
         )
     raise UsageError(
         f"The graph stores no sizes for its input {node.name!r}. Give them, as in `--input {node.name}=28x28x1`. "
@@ -111,9 +111,10 @@ def require_sizes(node: Node) -> None:
     )
 
 
-def _example(sizes: Sequence[int]) -> str:
-    return _spell([size if size > 0 else 224 for size in sizes])
+def example(sizes: Sequence[int]) -> str:
+    """What to give --input, with a usual size for each open one."""
+    return spell([size if size > 0 else 224 for size in sizes])
 
 
-def _spell(sizes: Sequence[int]) -> str:
+def spell(sizes: Sequence[int]) -> str:
     return "x".join(str(size) if size >= 0 else "?" for size in sizes) or "a single value"

@@ -12,7 +12,7 @@ from enginesmith.pipeline.fetch import Fetcher
 from enginesmith.pipeline.store import Store
 from enginesmith.recipe import suffixes
 from enginesmith.recipe.loading import Location
-from enginesmith.recipe.shelves import EXPORTED_GRAPH, Shelf
+from enginesmith.recipe.shelves import Shelf
 
 Sizes = Mapping[str, Sequence[int]]
 FOUND = "{} was found beside the model. Check that they belong together."
@@ -113,10 +113,7 @@ class _Reader:
         from enginesmith import toolchains
 
         graph, own = self._take("graph", self.shelf.location(self.name)), PurePosixPath(self.name)
-        beside = [
-            own.with_suffix(".config"),
-            *([own.with_name("pipeline.config")] if own.name == EXPORTED_GRAPH else []),
-        ]
+        beside = map(own.with_name, suffixes.config_names(own))
         if self.companion:
             if self.companion.suffix.lower() not in (".config", ".pbtxt", ".txt"):
                 raise UsageError(f"{self.companion} is no companion for a frozen graph. Give its pipeline.config.")

@@ -79,7 +79,8 @@ def with_weights(store: Store, recipe: Recipe, path: Path) -> Recipe:
     inputs[key] = Location.of(path)
     if CONFIG in packed_with_it:  # it describes the archive's model, not this one
         del inputs[CONFIG], source["config"]
-        if config := _config_beside(path):
+        beside = map(path.with_name, suffixes.config_names(path))
+        if config := next(filter(Path.is_file, beside), None):
             inputs[CONFIG], source["config"] = Location.of(config), CONFIG
     return recipe._replace(settings=settings, inputs=inputs)
 
@@ -91,11 +92,3 @@ def _has_architecture(store: Store, h5: Path) -> bool:
         return {"is_whole": keras.describe(h5).architecture is not None}
 
     return bool(store.stage("h5", [store.digest(h5), code_version("formats/keras/*.py")], look).result["is_whole"])
-
-
-def _config_beside(graph: Path) -> Path | None:
-    """NAME.config beside NAME.pb, or the pipeline.config that the exporter leaves beside its graph."""
-    candidates = [graph.with_suffix(".config")]
-    if graph.name == "frozen_inference_graph.pb":
-        candidates.append(graph.with_name("pipeline.config"))
-    return next((path for path in candidates if path.is_file()), None)

@@ -12,10 +12,9 @@ from enginesmith.pipeline.fetch import Fetcher
 from enginesmith.recipe import suffixes
 from enginesmith.recipe.loading import Location
 
-EXPORTED_GRAPH = "frozen_inference_graph.pb"
 # Of several forms of one model, the earliest here is taken.
 PREFERRED = (
-    (EXPORTED_GRAPH,), (".h5", ".hdf5"), suffixes.SAVED_MODEL_GRAPHS, ("frozen.pb",), (".meta",), (".pb",),
+    (suffixes.EXPORTED_GRAPH,), (".h5", ".hdf5"), suffixes.SAVED_MODEL_GRAPHS, ("frozen.pb",), (".meta",), (".pb",),
     (".caffemodel",), (".prototxt",), (".uff",), (".ckpt", ".index"),
 )  # fmt: skip
 MOST_TRIED = 20

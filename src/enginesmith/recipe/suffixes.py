@@ -1,10 +1,11 @@
 """What a path holds, going by its name. A new kind of source starts with a line in KINDS."""
 
 import re
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from enginesmith.errors import UsageError
 
+EXPORTED_GRAPH = "frozen_inference_graph.pb"
 # The values are the keys under a recipe's `source`.
 KINDS = {
     ".h5": "keras",
@@ -51,3 +52,8 @@ def _is_plain_graph(path: Path) -> bool:
     """A GraphDef starts with a node, and a SavedModel with its version."""
     with open(path, "rb") as file:
         return file.read(1) == b"\n"
+
+
+def config_names(graph: PurePath) -> list[str]:
+    """NAME.config goes with NAME.pb beside it, and so does the pipeline.config that the exporter leaves."""
+    return [graph.with_suffix(".config").name, *(["pipeline.config"] if graph.name == EXPORTED_GRAPH else [])]

@@ -3,7 +3,7 @@
 import os
 import re
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 import yaml
@@ -11,6 +11,7 @@ import yaml
 from enginesmith import paths
 from enginesmith.conversion import Request
 from enginesmith.errors import UsageError
+from enginesmith.graph.boundary import spell
 from enginesmith.recipe import improvising, suffixes
 from enginesmith.recipe.drafting import Draft
 
@@ -112,10 +113,6 @@ def _ends(draft: Draft, given: Request) -> Iterator[str]:
     else:
         own = f"Outputs: {', '.join(draft.outputs)}" if draft.outputs else "The build finds the model's outputs"
         yield from _comment(f"{own}. Set `outputs` for others.")
-
-
-def spell(sizes: Sequence[int]) -> str:
-    return "x".join(str(size) if size > 0 else "?" for size in sizes) or "a single value"
 
 
 def _relative(path: Path, folder: Path) -> str:

@@ -163,7 +163,7 @@ class Folder(FileSystem):
     def put(self, system: Any, path: str, content: bytes, replace: bool) -> None:
         if replace:
             return files.write_chunks(Path(path), [content])
-        draft = Path(path).with_name(draft_name())
+        draft = Path(path).with_name(files.draft_name())
         try:
             files.write_chunks(draft, [content])
             try:
@@ -213,13 +213,9 @@ class Sftp(FileSystem):
         return sftp.OverSsh(self.shown, self.destination)
 
     def put(self, system: Any, path: str, content: bytes, replace: bool) -> None:
-        system.publish(f"{path.rpartition('/')[0]}/{draft_name()}", path, content, replace)
+        system.publish(f"{path.rpartition('/')[0]}/{files.draft_name()}", path, content, replace)
 
     def close(self) -> None:
         if self._connection:
             self._connection.close()
             self._connection = None
-
-
-def draft_name() -> str:
-    return f".{os.urandom(8).hex()}.partial"

@@ -33,6 +33,7 @@ def init(
     The model is only read: none of its code runs. No file is overwritten.
     """
     from enginesmith.conversion import Request
+    from enginesmith.graph.boundary import spell
     from enginesmith.recipe import drafting, writing
     from enginesmith.urls import is_url
 
@@ -52,7 +53,7 @@ def init(
     outputs = given.outputs or draft.outputs
     found = {"source": draft.kind, "family": draft.family, "toolchain": draft.toolchain}
     lines = [f"{path}: {', '.join(f'{key} {value}' for key, value in found.items() if value)}"]
-    lines += [f"  input   {name}  {writing.spell(sizes)}" for name, sizes in draft.inputs.items()]
+    lines += [f"  input   {name}  {spell(sizes)}" for name, sizes in draft.inputs.items()]
     lines += [f"  output  {name}" for name in outputs]
     lines += [*draft.notes, f"Next: enginesmith build {shlex.quote(str(path))}"]
     result = {"recipe": path, **found, "inputs": draft.inputs, "outputs": outputs, "notes": draft.notes}

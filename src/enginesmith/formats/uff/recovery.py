@@ -9,6 +9,7 @@ from enginesmith.errors import ModelError, UsageError
 from enginesmith.formats.uff.lowering import HANDLERS
 from enginesmith.formats.uff.lowering.core import Lowering
 from enginesmith.formats.uff.lowering.layers import never_negative
+from enginesmith.graph.boundary import example, spell
 from enginesmith.graph.core import Dims, Graph, Node
 from enginesmith.graph.facts import ANY_BATCH, Facts, malformed
 from enginesmith.graph.rewriter import is_rewritten
@@ -62,7 +63,7 @@ def _set_sizes(node: Node, sizes: Sequence[int]) -> bool:
         if all(map(_fits, stored[1:], (sizes[2], *sizes[:2]))):  # the file is the one that has them channels-first
             return False
     raise UsageError(
-        f"The file's input {node.name!r} is {_spell(stored[1:])}, not {_spell(sizes)}. Give its own sizes, or none."
+        f"The file's input {node.name!r} is {spell(stored[1:])}, not {spell(sizes)}. Give its own sizes, or none."
     )
 
 
@@ -70,19 +71,15 @@ def _fits(stored: int, given: int) -> bool:
     return stored in (-1, given)
 
 
-def _spell(sizes: Sequence[int]) -> str:
-    return "x".join(str(size) if size >= 0 else "?" for size in sizes)
-
-
 def _require_sizes(node: Node, graph: Graph) -> None:
     if node.name in graph.outputs:
         raise ModelError(f"The file's output {node.name!r} is its input, so it holds no model. {AGAIN}.")
     shape = node.attrs.get("shape")
     if not shape or min(shape[1:], default=1) < 1:
-        example = _spell([size if size > 0 else 224 for size in shape[1:]]) if shape else "28x28x1"
+        sizes = example(shape[1:]) if shape else "28x28x1"
         raise UsageError(
             f"The file does not store the sizes of its input {node.name!r}. "
-            f"Give them without the batch, as in `--input {node.name}={example}`."
+            f"Give them without the batch, as in `--input {node.name}={sizes}`."
         )
 
 

@@ -10,7 +10,7 @@ ANCHOR_SIZES = (32, 64, 128, 256, 512)
 ANCHOR_STRIDES = (4, 8, 16, 32, 64)
 ANCHOR_RATIOS = (0.5, 1, 2)
 DEFAULT_IMAGE = (3, 1024, 1024)
-MAX_PROPOSALS, MOST_SORTED = 1024, 4096  # that ProposalLayer_TRT takes from TensorRT 8.4 on, and before
+MAX_PROPOSALS = 1024  # from TensorRT 8.4 on; before that, MAX_BOXES
 
 MAX_BOXES = 4096
 MAX_CLASSES = 253
@@ -23,7 +23,7 @@ def anchor_count(height: int, width: int) -> int:
 def _proposal_layer(fields: Fields, inputs: Sequence[Shape]) -> list[Shape]:
     require_positive(fields, "prenms_topk", "keep_topk", "iou_threshold")
     top = fields["prenms_topk"]
-    require(top <= MOST_SORTED, f"has prenms_topk = {top}, but its kernels stop at {MOST_SORTED}")
+    require(top <= MAX_BOXES, f"has prenms_topk = {top}, but its kernels stop at {MAX_BOXES}")
     _, height, width = fields.get("image_size", DEFAULT_IMAGE)
     anchors, why = anchor_count(height, width), f" for its own anchors at image_size {height} x {width}"
     require_shape("scores", inputs[0], (anchors, 2, 1), why)

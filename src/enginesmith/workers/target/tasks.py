@@ -100,9 +100,3 @@ def _measure(job: Json, files: Files, out: str, say: Say) -> Json:
 
 
 TASKS = {"probe": _probe, "build": _build, "verify": _verify, "measure": _measure}
-
-
-def run(engine: str, bindings: List[Json], inputs: Json) -> Json:
-    """An engine's outputs for inputs in the model's layout."""
-    with _open({"settings": settings.complete(None)}, {"engine": str(engine)}) as session:
-        return dict(session.run(_for_engine(bindings, inputs)))
