@@ -2,9 +2,9 @@
 
     python benchmarks/onnx_engines.py digits ssd_mobilenet_v1_coco=ssd.pb mask-rcnn=weights.h5
 
-RECIPE=FILE takes other weights. Each engine is checked against the original model before it is timed. Those from ONNX
-start from the UFF engine's timing cache, so that a layer which both have gets the same kernel. The target needs
-TensorRT 8.5 or 8.6, which read both formats and suppress boxes natively.
+RECIPE=FILE takes other weights. Each engine is checked against the original model before it is timed, and starts from
+the timing cache of the one before. The target needs TensorRT 8.5 or 8.6, which read both formats and suppress boxes
+natively.
 """
 
 import argparse
@@ -61,14 +61,14 @@ def main() -> None:
     options = parser.parse_args()
     measuring.header("Recipe", "Route", "Agrees with the model", "GPU, ms", "Beside UFF")
     for word in options.recipes:
-        first: dict[str, Any] = {}
+        timings, baseline = None, 0.0
         for name, route in ROUTES.items():
             try:
-                row = measure(word, route, first.get("timings"), options)
+                row = measure(word, route, timings, options)
             except EnginesmithError as error:
                 sys.exit(f"{word}: {error}")
-            first = first or row
-            time, baseline = row["gpu_ms"], first["gpu_ms"]
+            time, timings = row["gpu_ms"], row["timings"]
+            baseline = baseline or time
             measuring.row(word, name, agreement(row["verification"]), f"{time:.3f}", f"{time / baseline - 1:+.0%}")
 
 
