@@ -53,6 +53,13 @@ def tangled():
     return keras.Model([left, right], [layers.Dense(3, activation="softmax")(gap), a, layers.Dense(4)(b)])
 
 
+def borrowed():
+    """Lambdas whose functions are the libraries' own."""
+    values = layers.Input((3, 4))
+    x = layers.Lambda(K.l2_normalize, arguments={"axis": -1})(layers.Lambda(tf.nn.tanh)(layers.Dense(4)(values)))
+    return keras.Model(values, layers.Lambda(K.mean, arguments={"axis": 1})(layers.Lambda(tf.nn.relu6)(x)))
+
+
 def channels_first():
     first = {"data_format": "channels_first"}
     image = layers.Input((3, 12, 10))
@@ -98,6 +105,7 @@ def save(name, model):
 
 os.chdir(sys.argv[2])
 save("tangled", tangled())
+save("borrowed", borrowed())
 if sys.argv[1] == "keras":
     save("channels_first", channels_first())
     save("recurrent", recurrent())

@@ -59,17 +59,15 @@ def kernel(entry, name):
     return np.frombuffer(tensor.data, tensor.dtype).reshape(tensor.shape)
 
 
-@pytest.mark.parametrize("name", ["tangled", "channels_first", "recurrent"])
+@pytest.mark.parametrize("name", ["tangled", "borrowed", "channels_first", "recurrent"])
 def test_a_whole_model_computes_what_keras_predicts(models, tmp_path, name):
     entry = frozen_keras(models / f"{name}.h5")
     assert_computes(entry, models / f"{name}.npz", tmp_path)
     assert not ops(entry) & {"RandomUniform", "RandomStandardNormal", "PlaceholderWithDefault", "VariableV2"}
 
 
-@pytest.mark.parametrize(
-    ("library", "name"),
-    [("keras", "tangled"), ("keras", "recurrent"), ("tf.keras", "tangled"), ("tf.keras", "recurrent")],
-)
+@pytest.mark.parametrize("name", ["tangled", "borrowed", "recurrent"])
+@pytest.mark.parametrize("library", ["keras", "tf.keras"])
 def test_newer_files_choose_the_newer_toolchain(tmp_path_factory, tmp_path, library, name):
     folder = made(tmp_path_factory.mktemp, toolchains.NEWER, "make_keras.py", library)
     assert_computes(frozen_keras(folder / f"{name}.h5"), folder / f"{name}.npz", tmp_path, toolchains.NEWER)

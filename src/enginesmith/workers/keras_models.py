@@ -6,6 +6,7 @@ import contextlib
 import importlib
 import inspect
 import json
+import marshal
 import math
 import opcode
 import os
@@ -24,22 +25,24 @@ USE_PYTHON = "Give the model as `weights` and an `architecture: {python: FILE}`.
 NEWER_DEFAULTS = {"groups": 1, "keepdims": False, "ragged": False}
 # Each with its stand-in. A random one keeps a variable that was never saved from passing for a constant.
 TRAINING_AIDS = {"initializer": "random_uniform", "regularizer": None, "constraint": None}
+LIBRARY_FILE = re.compile(r"-packages/(keras|tensorflow)(?:_core)?(/[\w/]+)\.py$")
 
 
 def from_json(text: str, version: str, custom: Dict[str, Any], shown: str) -> Any:
     numbers = tuple(map(int, re.findall(r"\d+", version)[:2]))
     keras = tf.keras if version.endswith("-tf") or numbers >= (2, 4) else importlib.import_module("keras")
     config = json.loads(text)
-    for layer in list(_layers(config)):
-        _check_lambda(layer, shown)
-        if numbers >= (2, 4):
-            _drop_newer_defaults(layer)
     # A saved Lambda keeps its code but not its module's imports.
     names = {"tf": tf, "tensorflow": tf, "keras": keras, "K": keras.backend, "backend": keras.backend}
     names.update({"np": np, "numpy": np, "math": math, "relu6": tf.nn.relu6})
     if not hasattr(keras.layers, "DepthwiseConv2D"):  # until Keras 2.1.5, MobileNet brought its own
         names.update({name: getattr(keras.applications.mobilenet, name) for name in ("DepthwiseConv2D", "relu6")})
     names.update(custom)
+    for layer in list(_layers(config)):
+        _check_lambda(layer, shown)
+        _name_library_function(layer["config"], names)
+        if numbers >= (2, 4):
+            _drop_newer_defaults(layer)
     try:
         with keras.utils.custom_object_scope(names):
             for layer in list(_layers(config)):
@@ -123,12 +126,30 @@ def _check_lambda(layer: Dict[str, Any], shown: str) -> None:
             )
 
 
-def _is_runnable(saved: Any) -> bool:
-    text = saved[0] if isinstance(saved, list) else saved
+def _name_library_function(settings: Dict[str, Any], names: Dict[str, Any]) -> None:
+    """`Lambda(tf.nn.tanh)` saves the library's own bytecode, which needs the rest of its module."""
+    if settings.get("function_type") != "lambda":
+        return
+    with contextlib.suppress(ValueError, EOFError, ImportError, AttributeError):  # Keras then tries the bytecode
+        code = marshal.loads(_bytecode(settings["function"]))
+        place = LIBRARY_FILE.search(code.co_filename.replace("\\", "/"))
+        if place and not code.co_freevars:
+            module = place.group(1) + place.group(2).replace("/", ".")
+            name = "{}.{}".format(module, code.co_name)
+            names[name] = getattr(importlib.import_module(module), code.co_name)
+            settings.update(function=name, function_type="function")
+
+
+def _bytecode(saved: Any) -> bytes:
+    text = saved[0] if isinstance(saved, list) else saved  # type: str
     try:
-        data = base64.b64decode(text.replace("\n", "").encode("ascii"), validate=True)
+        return base64.b64decode(text.replace("\n", "").encode("ascii"), validate=True)
     except (UnicodeEncodeError, binascii.Error):
-        data = text.encode("raw_unicode_escape")
+        return text.encode("raw_unicode_escape")
+
+
+def _is_runnable(saved: Any) -> bool:
+    data = _bytecode(saved)
     # From Python 3.0 to 3.7, marshal writes a tag and five numbers, then the instructions as a tagged byte string.
     if len(data) < 28 or data[0] & 127 != ord("c") or data[21] & 127 != ord("s"):
         return False
