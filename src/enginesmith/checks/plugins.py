@@ -17,7 +17,7 @@ from enginesmith.graph.facts import Facts
 from enginesmith.graph.tensor import Tensor
 from enginesmith.plugins.catalogue import CATALOGUE, output_shapes, release
 from enginesmith.plugins.catalogue.rcnn import MAX_PROPOSALS
-from enginesmith.plugins.catalogue.spec import Plugin
+from enginesmith.plugins.catalogue.spec import Plugin, Unnoticed, WrongShape
 
 MASK_RCNN = "ResizeNearest_TRT", "ProposalLayer_TRT", "PyramidROIAlign_TRT", "DetectionLayer_TRT", "SpecialSlice_TRT"
 BEFORE_OPEN_SOURCE = "GridAnchor_TRT", "LReLU_TRT", "NMS_TRT", "Normalize_TRT", "PriorBox_TRT"  # in TensorRT 5.0
@@ -158,9 +158,9 @@ def _beyond_repair(node: Node, plugin: Plugin | None, error: ModelError) -> Find
     if plugin and plugin.inputs and len(plugin.inputs) != len(node.inputs):
         return from_error("plugin-inputs", node.name, error, fix=CONVERT)
     found, name = from_error("plugin-field", node.name, error, fix=CONVERT), node.attrs["plugin"]
-    if "needs its" in found.cause and name in FIRST_ASSERTION:  # an input's shape
+    if isinstance(error, WrongShape) and name in FIRST_ASSERTION:
         return found._replace(tensorrt_message=ASSERTIONS[FIRST_ASSERTION[name]])
-    return found._replace(outcome="wrong", tensorrt_message=SILENT) if "no detections" in found.cause else found
+    return found._replace(outcome="wrong", tensorrt_message=SILENT) if isinstance(error, Unnoticed) else found
 
 
 def _defaults(plugin: Plugin) -> dict[str, Any]:

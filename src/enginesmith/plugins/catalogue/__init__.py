@@ -48,4 +48,4 @@ def output_shapes(node: Node, input_shapes: Sequence[Sequence[int]]) -> list[Sha
             require(name in fields or field.optional, f"lacks the field {name}")
         return plugin.shapes(fields, inputs)
     except Violation as problem:
-        raise ModelError(f"{node} {problem}. Correct the plugin's inputs or fields.") from None
+        raise type(problem)(f"{node} {problem}. Correct the plugin's inputs or fields.") from None

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from enginesmith.errors import UsageError, suggest
+from enginesmith.errors import ModelError, UsageError, suggest
 from enginesmith.graph.core import Dims
 from enginesmith.graph.tensor import DType
 
@@ -23,13 +23,22 @@ KINDS = {
 FLOAT32_MAX = 3.4028234e38
 
 
-class Violation(Exception):
-    """One of a plugin's own assertions would fail. The message continues a sentence that starts with the node."""
+class Violation(ModelError):
+    """A plugin's inputs or fields are not ones that it works with."""
 
 
-def require(condition: Any, problem: str) -> None:
+class WrongShape(Violation):
+    """The plugin would assert on an input's shape."""
+
+
+class Unnoticed(Violation):
+    """The plugin would run, and give a wrong result."""
+
+
+def require(condition: Any, problem: str, kind: type[Violation] = Violation) -> None:
+    """`problem` continues a sentence that starts with the node."""
     if not condition:
-        raise Violation(problem)
+        raise kind(problem)
 
 
 def require_positive(fields: Fields, *names: str) -> None:
@@ -40,7 +49,7 @@ def require_positive(fields: Fields, *names: str) -> None:
 def require_shape(role: str, shape: Shape, wanted: Sequence[int | str], why: str = "") -> None:
     """A letter in `wanted` stands for any size."""
     fits = len(shape) == len(wanted) and all(isinstance(w, str) or w == s for s, w in zip(shape, wanted, strict=True))
-    require(fits, f"needs its {role} as [{', '.join(map(str, wanted))}]{why}, but gets {list(shape)}")
+    require(fits, f"needs its {role} as [{', '.join(map(str, wanted))}]{why}, but gets {list(shape)}", WrongShape)
 
 
 class Field(NamedTuple):

@@ -2,7 +2,16 @@
 
 from collections.abc import Sequence
 
-from enginesmith.plugins.catalogue.spec import Field, Fields, Plugin, Shape, require, require_positive, require_shape
+from enginesmith.plugins.catalogue.spec import (
+    Field,
+    Fields,
+    Plugin,
+    Shape,
+    Unnoticed,
+    require,
+    require_positive,
+    require_shape,
+)
 
 MAX_TOP_K = 4096
 NMS_INPUTS = ("locations", "confidences", "priors")
@@ -31,7 +40,7 @@ def _nms(fields: Fields, inputs: Sequence[Shape]) -> list[Shape]:
     require(sorted(order) == [0, 1, 2], f"has inputOrder = {order}, but it must hold 0, 1 and 2 once each")
     require_positive(fields, "numClasses", "topK", "keepTopK")
     require(top <= MAX_TOP_K, f"has topK = {top}, but its kernels stop at {MAX_TOP_K}")
-    require(keep <= top, f"has keepTopK = {keep} above topK = {top}, and would then write no detections")
+    require(keep <= top, f"has keepTopK = {keep} above topK = {top}, and would then write no detections", Unnoticed)
     require(0 <= fields["codeType"] <= 3, f"has codeType = {fields['codeType']}, but it must be from 0 to 3")
     locations, confidences, priors = (inputs[position] for position in order)
     why = f" (inputOrder {order} gives the positions of locations, confidences and priors)"
