@@ -37,25 +37,19 @@ def samples(build: "Build", signature: Any, inputs: Path | None) -> Entry:
     def make(folder: Path) -> Json:
         import tempfile
 
-        import numpy as np
-
-        from enginesmith import samples
         from enginesmith.pipeline import comparing, reference
 
-        count = reference.DETECTOR_COUNT if signature["family"] else reference.COUNT
-        given = dict(np.load(inputs)) if inputs else samples.draw(signature, count, reference.SEED)
+        given = reference.given_or_drawn(signature, inputs)
         with tempfile.TemporaryDirectory(prefix="enginesmith-") as scratch, progress.activity("Running the UFF file"):
             onnx = Path(scratch, "model.onnx")
             export.convert(export.Job(build.pb(), build.request, is_uff=True), onnx)
             found = comparing.run(onnx, given)
-        arrays: Json = {f"input/{name}": values for name, values in given.items()}
-        for entry in signature["outputs"]:
-            arrays[f"output/{entry['name']}"] = found[entry["name"]].reshape(-1, *entry["shape"])
-        np.savez(folder / "samples.npz", **arrays)
-        return {}
+        outputs = {entry["name"]: found[entry["name"]].reshape(-1, *entry["shape"]) for entry in signature["outputs"]}
+        return reference.save(folder, given, outputs)
 
     shapes = [[entry["name"], entry["shape"]] for entry in (*signature["inputs"], *signature["outputs"])]
-    return build.store.stage("reference", [_key(build), shapes, inputs and build.store.digest(inputs)], make)
+    drawing = code_version("pipeline/reference.py", "samples.py")
+    return build.store.stage("reference", [_key(build), shapes, inputs and build.store.digest(inputs), drawing], make)
 
 
 def _key(build: "Build") -> list[Any]:

@@ -35,14 +35,9 @@ def reference(
     `inputs` is an .npz file with an array of samples for each input. Without it, `count` samples are made up.
     With `caffe`, that model is run, by OpenCV.
     """
-    count = count or (DETECTOR_COUNT if signature["family"] else COUNT)
 
     def make(folder: Path) -> dict[str, Any]:
-        import numpy as np
-
-        from enginesmith import samples
-
-        given = dict(np.load(inputs)) if inputs else samples.draw(signature, count, SEED)
+        given = given_or_drawn(signature, inputs, count)
         with progress.activity(f"Running the original model with {toolchain.name}"):
             if caffe and not inputs:
                 given, outputs = caffe.run_made_up(runner, toolchain, signature, given)
@@ -50,10 +45,7 @@ def reference(
                 outputs = (
                     caffe.run(runner, toolchain, given) if caffe else _run(runner, toolchain, pb, signature, given)
                 )
-        arrays: dict[str, Any] = {f"input/{name}": values for name, values in given.items()}
-        arrays |= {f"output/{name}": values for name, values in outputs.items()}
-        np.savez(folder / "samples.npz", **arrays)
-        return {"count": len(next(iter(given.values())))}
+        return save(folder, given, outputs)
 
     key = [
         caffe.key(store) if caffe else store.digest(pb),
@@ -65,6 +57,25 @@ def reference(
         code_version(*CODE),
     ]
     return store.stage("reference", key, make)
+
+
+def given_or_drawn(signature: Signature, inputs: Path | None, count: int | None = None) -> dict[str, Any]:
+    import numpy as np
+
+    from enginesmith import samples
+
+    count = count or (DETECTOR_COUNT if signature["family"] else COUNT)
+    return dict(np.load(inputs)) if inputs else samples.draw(signature, count, SEED)
+
+
+def save(folder: Path, inputs: dict[str, Any], outputs: dict[str, Any]) -> dict[str, Any]:
+    """Write samples.npz, and return the stage's result."""
+    import numpy as np
+
+    arrays: dict[str, Any] = {f"input/{name}": values for name, values in inputs.items()}
+    arrays |= {f"output/{name}": values for name, values in outputs.items()}
+    np.savez(folder / "samples.npz", **arrays)
+    return {"count": len(next(iter(inputs.values())))}
 
 
 def _run(runner: Runner, toolchain: Toolchain, pb: Path, signature: Signature, given: dict[str, Any]) -> dict[str, Any]:
