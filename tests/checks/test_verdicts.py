@@ -60,6 +60,15 @@ def test_a_random_graph_gets_tensorrts_verdict(seed, graph, check, parser, tmp_p
         assert all(map(agrees, found, (arrays[name] for name in graph["outputs"])))
 
 
+def test_a_constant_in_a_concatenation_is_found_and_mended(check, parser, tmp_path):
+    sketch, x = Sketch(), np.arange(120, dtype="float32").reshape(2, 3, 4, 5)
+    sketch.node("y", "Concat", sketch.placeholder(3, 4, 5, op="Input"), sketch.value(x[0] + 1), axis=1)
+    done = check(sketch, "--fix", tmp_path / "fixed.uff")
+    assert "first image of a batch" in done.result["findings"][0]["cause"]
+    (found,) = run(parser, tmp_path / "fixed.uff", done.result["fix"]["inputs"], ["y"], {"x": x})
+    assert_same(found, np.concatenate([x, x[[0, 0]] + 1], 1))
+
+
 def test_a_gpu_has_judged_over_a_hundred_random_graphs():
     assert sum(all(each["verdict"] for each in graph["runs"]) for graph in RANDOM.values()) >= 100
 

@@ -29,6 +29,31 @@ def test_zeros_join_a_tensor_whose_rows_are_in_the_batch(compute):
     assert_same(compute(graph)[0], np.stack([X * 0 + 7, X, X * 0], -1))
 
 
+@pytest.mark.parametrize("axis", [1, 2, 3])
+@pytest.mark.parametrize("pattern", ["cx", "xc", "cxc", "xccx", "ccxxc", "0x0"])
+@pytest.mark.parametrize("pooled", [False, True])
+def test_a_joined_constant_reaches_every_image(pooled, pattern, axis, compute):
+    """On a GPU, TensorRT 8.5's concatenation gave it to the first image, and zeros to the second."""
+    graph = sketch(batch=1)
+    x = pool(graph, "x") if pooled else "x"
+    blocks = [(kind == "c") * (at + X[:1].take([0, 1], axis)) for at, kind in enumerate(pattern)]
+    names = [x if kind == "x" else graph.value(block) for kind, block in zip(pattern, blocks, strict=True)]
+    joined = graph.node("joined", "ConcatV2", *names, graph.value(axis, "int32"))
+    graph.node("y", "MaxPool", joined, ksize=[1, 2, 1, 1], strides=[1] * 4, padding="VALID")
+    parts = [X if kind == "x" else block.repeat(2, 0) for kind, block in zip(pattern, blocks, strict=True)]
+    expected = np.concatenate(parts, axis)
+    assert_same(compute(graph)[0], np.maximum(expected[:, 1:], expected[:, :-1]))
+
+
+def test_a_constant_joined_to_integers_is_left_to_onnx(convert):
+    graph = Sketch()
+    ids = graph.placeholder(3, dtype="int32", batch=1)
+    joined = graph.node("joined", "ConcatV2", graph.value([[2]], "int32"), ids, graph.value(1, "int32"))
+    graph.node("y", "GatherV2", graph.value(X[0, 0]), joined)
+    with pytest.raises(Inexpressible, match="joins a constant to integers"):
+        convert(graph)
+
+
 def test_a_constant_may_repeat_for_a_fixed_batch(compute, convert):
     graph = sketch(batch=8)
     graph.node("y", "Pack", "x", graph.value(np.ones((8, 3, 4, 5))), axis=1)

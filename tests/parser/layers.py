@@ -101,7 +101,9 @@ def same_batch(values):
 
 def concatenation(*values, axis=None):
     axis = None if axis is None or axis < 0 else axis  # the layer ignores a negative one
-    return np.concatenate(same_batch(values), max(values[0].ndim - 3, 1) if axis is None else axis + 1)
+    batch = max(map(len, values))  # a constant is copied for the first image alone
+    values = [np.pad(value, [(0, batch - len(value))] + [(0, 0)] * (value.ndim - 1)) for value in values]
+    return np.concatenate(values, max(values[0].ndim - 3, 1) if axis is None else axis + 1)
 
 
 def elementwise(a, b, function):

@@ -92,16 +92,27 @@ class Rewriter:
                 labels[labels.index(None)] = axis
         return labels
 
-    def arrange(self, name: str, labels: Labels, rank: int | None = None) -> str:
-        """An operand with its axes in the given places. With `rank`, the labels count as broadcasting would."""
+    def layout(self, name: str, labels: Labels, rank: int | None = None) -> Layout:
+        """An operand's, with its axes in the given places. With `rank`, the labels count as broadcasting would."""
         item = self.facts.item(name)
         shift = 0 if rank is None else rank - len(item)
-        target = Layout.of(item, [None if axis is None or axis < shift else axis - shift for axis in labels])
+        return Layout.of(item, [None if axis is None or axis < shift else axis - shift for axis in labels])
+
+    def arrange(self, name: str, labels: Labels, rank: int | None = None) -> str:
+        """An operand in that layout."""
         if name in self.placed:
-            return self.move(name, target)
-        array = self.facts.tensor(name).array().squeeze()
-        array = array.transpose([sorted(target.memory).index(axis) for axis in target.memory]).reshape(target.shape)
-        return self.emit("Identity", self.constant(Tensor.from_array(array)))  # this makes it a tensor of the network
+            return self.move(name, self.layout(name, labels, rank))
+        return self.tensor(self.array(name, labels, rank))
+
+    def array(self, name: str, labels: Labels, rank: int | None = None) -> Any:
+        """A constant's values in that layout."""
+        shape, memory = self.layout(name, labels, rank)
+        values = self.facts.tensor(name).array().squeeze()
+        return values.transpose([sorted(memory).index(axis) for axis in memory]).reshape(shape)
+
+    def tensor(self, array: Any) -> str:
+        """A constant as a tensor of the network."""
+        return self.emit("Identity", self.constant(Tensor.from_array(array)))
 
     def move(self, name: str, target: Layout) -> str:
         tensor, layout = self.placed[name]

@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING, Any
 
-from enginesmith.errors import ModelError
+from enginesmith.errors import Inexpressible, ModelError
 from enginesmith.graph.core import Node
 from enginesmith.graph.facts import Facts, Shape, Value, moves_batch
-from enginesmith.graph.layout import Held, Layout, Placed
+from enginesmith.graph.layout import Held, Labels, Layout, Placed
 from enginesmith.graph.ops.base import Op, need_floats
 from enginesmith.graph.tensor import Tensor
 
@@ -60,13 +60,15 @@ class Concat(Op):
             found.append([None if label is None else label + shift for label in labels])
         if any(labels != found[0] for labels in found):
             raise parser.fault(node, "it holds the operands with their axes in different places")
+        if any(parser.facts[name].constant for name in node.inputs) and not parser.facts[node.name].constant:
+            raise parser.fault(node, "it copies a constant operand for the first image of a batch alone")
         return parser.result(node, found[0], order)
 
     def rewrite(self, node: Node, out: Rewriter) -> Placed:
         axis, rank = self.axis(node, out.facts), len(out.facts.item(node.name))
         labels = out.labels(next(name for name in node.inputs if name in out.placed), axis)
-        operands = [out.arrange(name, labels, rank) for name in node.inputs if math.prod(out.facts.item(name))]
-        return out.result(node, out.emit("Concat", *operands, axis=labels.index(axis) + 1), labels)
+        names = [name for name in node.inputs if math.prod(out.facts.item(name))]
+        return out.result(node, _join(node, out, names, labels, labels.index(axis), rank), labels)
 
 
 class Stack(Op):
@@ -99,9 +101,8 @@ class Stack(Op):
     def rewrite(self, node: Node, out: Rewriter) -> Placed:
         axis = node.attrs["axis"] % len(out.facts.item(node.name))
         labels = out.labels(next(name for name in node.inputs if name in out.placed))
-        operands = [out.arrange(name, [None, *labels]) for name in node.inputs]
         others = [None if label is None else label + (label >= axis) for label in labels]
-        return out.result(node, out.emit("Concat", *operands, axis=1), [axis, *others])
+        return out.result(node, _join(node, out, node.inputs, [None, *labels], 0), [axis, *others])
 
 
 class Pad(Op):
@@ -149,19 +150,51 @@ class Pad(Op):
     def rewrite(self, node: Node, out: Rewriter) -> Placed:
         amounts = self.amounts(node, out.facts)
         labels = out.labels(node.inputs[0], *amounts)
-        name, shape = out.arrange(node.inputs[0], labels), list(Layout.of(out.facts.item(node.inputs[0]), labels).shape)
+        name, shape = out.arrange(node.inputs[0], labels), Layout.of(out.facts.item(node.inputs[0]), labels).shape
         pairs = [amounts.get(axis, (0, 0)) if axis is not None else (0, 0) for axis in labels]
-        if len(labels) == 3 and not any(pairs[0]):
-            return out.result(node, self._pad(out, name, *pairs[1:]) if amounts else name, labels)
-        for place, pair in enumerate(pairs):  # one axis at a time, as the middle one of three
-            if any(pair):
-                name = out.reshape(name, (math.prod(shape[:place]), shape[place], math.prod(shape[place + 1 :])))
-                name = self._pad(out, name, pair, (0, 0))
-                shape[place] += sum(pair)
-        return out.result(node, out.reshape(name, shape), labels)
+        return out.result(node, _padded(out, name, shape, pairs), labels)
 
-    def _pad(self, out: Rewriter, name: str, rows: tuple[int, int], columns: tuple[int, int]) -> str:
+
+def _padded(out: Rewriter, name: str, shape: Shape, pairs: list[tuple[int, int]]) -> str:
+    """A tensor of the new graph, with this many zeros before and after along each of its axes."""
+
+    def pad(name: str, rows: tuple[int, int], columns: tuple[int, int]) -> str:
         return out.emit("Pad", name, out.constant(Tensor.of([0, 0, 0, 0, *rows, *columns], shape=(4, 2))))
+
+    if len(shape) == 3 and not any(pairs[0]):
+        return pad(name, *pairs[1:]) if any(map(any, pairs)) else name
+    sizes = list(shape)
+    for place, pair in enumerate(pairs):  # one axis at a time, as the middle one of three
+        if any(pair):
+            name = out.reshape(name, (math.prod(sizes[:place]), sizes[place], math.prod(sizes[place + 1 :])))
+            name = pad(name, pair, (0, 0))
+            sizes[place] += sum(pair)
+    return out.reshape(name, sizes)
+
+
+def _join(node: Node, out: Rewriter, names: list[str], labels: Labels, place: int, rank: int | None = None) -> str:
+    """TensorRT joins a constant to the first image alone. So its room is padded with zeros, and it is added there."""
+    if all(name in out.placed for name in names):
+        return out.emit("Concat", *(out.arrange(name, labels, rank) for name in names), axis=place + 1)
+    if not out.facts[node.name].dtype.startswith("float"):
+        raise Inexpressible(f"{node} joins a constant to integers, which UFF cannot. Cut the graph before this node.")
+    import numpy as np
+
+    shapes = [out.layout(name, labels, rank).shape for name in names]
+    ends = np.cumsum([0, *(shape[place] for shape in shapes)]).tolist()
+    tensors = [index for index, name in enumerate(names) if name in out.placed]
+    parts: list[str] = []
+    for index, following in zip(tensors, [*tensors[1:], len(names)], strict=True):
+        room = 0 if parts else ends[index], ends[following] - ends[index + 1]
+        pairs = [room if at == place else (0, 0) for at in range(len(labels))]
+        parts.append(_padded(out, out.arrange(names[index], labels, rank), shapes[index], pairs))
+    joined = out.emit("Concat", *parts, axis=place + 1) if parts[1:] else parts[0]
+    blocks = [
+        np.zeros(shape, "float32") if name in out.placed else out.array(name, labels, rank)
+        for name, shape in zip(names, shapes, strict=True)
+    ]
+    filling = np.concatenate(blocks, place)
+    return out.emit("Binary", joined, out.tensor(filling), func="add") if filling.any() else joined
 
 
 def _leader(node: Node, facts: Facts) -> Value:
