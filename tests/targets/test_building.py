@@ -254,7 +254,8 @@ def test_pointers_that_tensorrt_leaves_in_a_plan_repeat(project, board):
     leak = "import ctypes; padding = ctypes.cast(ctypes.CDLL(None).malloc, ctypes.c_void_p).value"
     project.targets(board=board(build=leak))
     project.run("lock", "relu.yaml", "--target", "board")
-    assert "matches its lock" in project.run("reproduce", "relu.yaml", "--target", "board")
+    said = project.run("reproduce", "relu.yaml", "--target", "board")
+    assert "matches its lock" in said and "the engine on board" in said
     assert project.build()["notes"] == []
 
 

@@ -117,6 +117,10 @@ def differences(records: Sequence[Json], section: Json | None) -> list[str]:
         if not pinned:
             found.append(f"the lock pins no engine for {record['target']} ({platform})")
         elif pinned["engine"] != now:
-            cause = "" if pinned.get("timing_cache") else "; with no timing cache, that TensorRT never repeats itself"
-            found.append(f"the engine on {record['target']} was {pinned['engine']}, and is {now}{cause}")
+            cause = (
+                "if nothing else changed, TensorRT made a choice that its timing cache does not hold"
+                if pinned.get("timing_cache")
+                else "with no timing cache, that TensorRT never repeats itself"
+            )
+            found.append(f"the engine on {record['target']} was {pinned['engine']}, and is {now}; {cause}")
     return found

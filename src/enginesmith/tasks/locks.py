@@ -43,7 +43,8 @@ def reproduce(
     build = Build(recipe, weights, runner, converter, out, purpose="reproduce")
     now, found = locking.reproduce(build, target, keep=out is not None)
     result = {"reproduced": not found, "artifacts": now["artifacts"], "differences": [d._asdict() for d in found]}
-    lines = [difference.text for difference in found] or [" ".join(pair) for pair in now["artifacts"].items()]
+    same = [*map(" ".join, now["artifacts"].items()), *(f"the engine on {name}" for name in target)]
+    lines = [difference.text for difference in found] or same
     report(result, "\n  ".join([f"{build.name} {'differs from' if found else 'matches'} its lock:", *lines]), json)
     if found:
         raise ModelError(f"{build.name} was not reproduced. Undo the change, or run `enginesmith lock {recipe}`.")
