@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 
+from enginesmith.targets.base import WORKER
 from tests.services.docker import unpack_debs
 from tests.services.ssh import unavailable
 
@@ -92,6 +93,19 @@ def examine(arm, project, tmp_path):
         return facts
 
     return examine
+
+
+def test_a_librarys_imports_are_found_on_aarch64(arm):
+    script = f"""
+import ctypes, sys, zlib
+sys.path.insert(0, {str(WORKER.parent)!r})
+from target import repeating
+slot = ctypes.c_void_p.from_address(dict(repeating._imports("libz.so.1"))[b"strerror"])
+print(slot.value == ctypes.cast(repeating.LIBC.strerror, ctypes.c_void_p).value)
+"""
+    root = arm / "root"
+    qemu = [arm / "qemu/usr/bin/qemu-aarch64-static", "-L", root, "-E", f"PYTHONHOME={root}/usr,LD_BIND_NOW=1"]
+    assert subprocess.check_output([*qemu, (root / "usr/bin/python3").resolve(), "-B", "-c", script]) == b"True\n"
 
 
 def test_a_nano_on_jetpack_4_6(examine):

@@ -79,5 +79,5 @@ def _rows(site: Site, wanted: list[Json], seconds: float) -> list[Json]:
     if not built:
         raise failures[0]
     for row, entry, choices in built:
-        row |= site.measure(entry, choices, seconds)
+        row |= site.measure(entry, choices, seconds, examine=True)
     return rows

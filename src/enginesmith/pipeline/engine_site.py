@@ -16,7 +16,9 @@ from enginesmith.workers.target.settings import PLAN, TIMING_CACHE, complete, fo
 
 Json = dict[str, Any]
 
-BUILD_CODE = [f"workers/target/{name}.py" for name in ("building", "calibration", "network", "releases", "rewrites")]
+BUILD_CODE = [
+    f"workers/target/{name}.py" for name in ("building", "calibration", "network", "releases", "repeating", "rewrites")
+]
 VERIFY_CODE = [f"workers/target/{name}.py" for name in ("compare", "network", "releases", "session", "tasks")]
 
 
@@ -83,10 +85,11 @@ class Site:
             lambda folder: self._run(engine, choices, folder, task="verify"),
         ).result
 
-    def measure(self, engine: Entry, choices: Json, seconds: float) -> Json:
-        """Timings, which are never cached."""
+    def measure(self, engine: Entry, choices: Json, seconds: float, examine: bool = False) -> Json:
+        """Timings, which are never cached. `examine` adds the clocks, the power mode and the slowest layers."""
+        job = {"task": "measure", "seconds": seconds, "examine": examine, "run": os.urandom(8).hex()}
         with tempfile.TemporaryDirectory(prefix="enginesmith-") as out:
-            return self._run(engine, choices, Path(out), task="measure", seconds=seconds, run=os.urandom(8).hex())
+            return self._run(engine, choices, Path(out), **job)
 
     def deliver(self, engine: Entry, choices: Json, notes: list[str]) -> Json:
         """Verify an engine, put it in the build's folder, and return its record for the manifest."""

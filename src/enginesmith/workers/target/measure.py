@@ -21,10 +21,16 @@ def measure(session: Session, seconds: float) -> Json:
     result: Json = {"plain": _time(session, session.launcher(session.batch, False), seconds)}
     graph = session.graph(session.batch)
     result["cuda_graph"] = graph and _time(session, graph, seconds)
-    result["clocks"] = _clocks_under_load(session)
-    result["power_mode"] = board.power_mode()
-    result["slowest_layers"] = _slowest_layers(session)
     return result
+
+
+def examine(session: Session) -> Json:
+    """What explains the times. The session is slow afterwards."""
+    return {
+        "clocks": _clocks_under_load(session),
+        "power_mode": board.power_mode(),
+        "slowest_layers": _slowest_layers(session),
+    }
 
 
 def _repeat(sample: Callable[[], float], seconds: float, fewest: int = FEWEST_RUNS) -> List[float]:

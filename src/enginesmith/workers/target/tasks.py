@@ -36,8 +36,10 @@ def _build(job: Json, files: Files, out: str, say: Say) -> Json:
     facts = probe.probe(out, libraries(job, files))
     preflight.check(facts, job["model_format"], job["signature"], job["settings"])
     preflight.check_room(facts, sum(os.path.getsize(files[role]) for role in ("model", "weights") if role in files))
-    from . import building  # needs numpy, whose absence the check has just ruled out
+    from . import building, repeating  # needs numpy, whose absence the check has just ruled out
 
+    if releases.has_timing_cache(facts["tensorrt"]):
+        repeating.hold_still()
     return building.build(job, files, out, facts, say)
 
 
@@ -81,7 +83,7 @@ def _verify(job: Json, files: Files, out: str, say: Say) -> Json:
 
 
 def _measure(job: Json, files: Files, out: str, say: Say) -> Json:
-    from .measure import measure
+    from .measure import examine, measure
 
     say("Timing the engine")
     releases.load_plugins(libraries(job, files))
@@ -90,6 +92,8 @@ def _measure(job: Json, files: Files, out: str, say: Say) -> Json:
         for name, array in _for_engine(job["bindings"], _samples(files, "input", session.batch)).items():
             session.inputs[name][...] = array[: session.batch]
         result = measure(session, job["seconds"])
+        if job.get("examine"):
+            result.update(examine(session))
         result["memory"] = {
             "plan": os.path.getsize(files["engine"]),
             "scratch": session.engine.scratch_size(),
