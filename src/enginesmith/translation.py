@@ -13,7 +13,7 @@ from enginesmith.formats.uff.lowering.core import Lowering
 from enginesmith.graph import boundary, digests, registration, simplify
 from enginesmith.graph.core import Graph
 from enginesmith.graph.facts import ANY_BATCH, Facts
-from enginesmith.graph.parser import ParserFault
+from enginesmith.graph.parser import ParserFault, batch_faults
 from enginesmith.signature import Input, Output, Registration, Signature
 
 SIGMOID_NOISE = 3e-7  # onnxruntime adds a half to a ratio, so its error does not shrink with the result
@@ -67,7 +67,10 @@ def translate(loaded: Loaded) -> tuple[Graph, Signature]:
     graph = facts.graph = order.arrange(facts.graph, lowering.biases)
     plan, notes = None, list(lowering.notes)
     try:
-        plan = None if lowering.must_rewrite else registration.find(facts, layouts)
+        if not lowering.must_rewrite:
+            for fault in batch_faults(facts):
+                raise fault
+            plan = registration.find(facts, layouts)
     except ParserFault as fault:
         notes.append(f"The graph was rewritten. Translated node for node, {fault}")
     if plan is None:

@@ -60,17 +60,18 @@ def test_a_random_graph_gets_tensorrts_verdict(seed, graph, check, parser, tmp_p
         assert all(map(agrees, found, (arrays[name] for name in graph["outputs"])))
 
 
-def test_a_constant_in_a_concatenation_is_found_and_mended(check, parser, tmp_path):
+def test_a_joined_constant_is_a_warning_since_the_first_image_is_right(check, parser, tmp_path):
     sketch, x = Sketch(), np.arange(120, dtype="float32").reshape(2, 3, 4, 5)
     sketch.node("y", "Concat", sketch.placeholder(3, 4, 5, op="Input"), sketch.value(x[0] + 1), axis=1)
-    done = check(sketch, "--fix", tmp_path / "fixed.uff")
-    assert "first image of a batch" in done.result["findings"][0]["cause"]
-    (found,) = run(parser, tmp_path / "fixed.uff", done.result["fix"]["inputs"], ["y"], {"x": x})
-    assert_same(found, np.concatenate([x, x[[0, 0]] + 1], 1))
+    done = check(sketch)
+    (warning,) = (found for found in done.result["findings"] if found["severity"] == "warning")
+    assert not done.errors and warning["node"] == "y" and "first image alone" in warning["cause"]
+    (found,) = run(parser, tmp_path / "sketch.uff", done.result["inputs"], ["y"], {"x": x})
+    assert [agrees(found[at], np.concatenate([x[at], x[0] + 1])) for at in (0, 1)] == [True, False]
 
 
-def test_a_gpu_has_judged_over_a_hundred_random_graphs():
-    assert sum(all(each["verdict"] for each in graph["runs"]) for graph in RANDOM.values()) >= 100
+def test_a_gpu_has_judged_every_random_graph():
+    assert sum(all(each["verdict"] for each in graph["runs"]) for graph in RANDOM.values()) == len(RANDOM) == 120
 
 
 @pytest.mark.parametrize(

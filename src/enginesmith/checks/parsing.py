@@ -6,7 +6,7 @@ from typing import NamedTuple
 from enginesmith.checks.findings import Finding, finding
 from enginesmith.graph import registration
 from enginesmith.graph.facts import Facts
-from enginesmith.graph.parser import Parser, ParserFault
+from enginesmith.graph.parser import Parser, ParserFault, batch_faults
 
 CODES = {"wrong": "wrong-result", "refused": "parser-refuses", "abort": "parser-aborts"}
 # What the parser says when it refuses each op.
@@ -53,7 +53,9 @@ def parse(facts: Facts, declared: Mapping[str, Sequence[int]]) -> Parsed:
         if not faults:
             break
     assert best
-    return best[1]
+    fix = "Build it for batch 1, or from ONNX, or convert the original model with the built-in converter."
+    warnings = [_finding(fault)._replace(severity="warning", fix=fix) for fault in batch_faults(facts)]
+    return best[1]._replace(findings=best[1].findings + warnings)
 
 
 def _finding(fault: ParserFault) -> Finding:

@@ -26,6 +26,14 @@ class ParserFault(ModelError):
         self.node, self.reason, self.verdict = node, reason, verdict
 
 
+def batch_faults(facts: Facts) -> Iterator[ParserFault]:
+    """The nodes that are right in an engine for batch 1, and in no other."""
+    for node in facts.graph:
+        joins = node.op == "Concat" and node.name in facts.values
+        if joins and {facts[name].constant for name in node.inputs} == {True, False}:
+            yield ParserFault(node, "it gives a constant operand to a batch's first image alone")
+
+
 class Parser:
     def __init__(self, facts: Facts, registrations: Mapping[str, Registration]) -> None:
         self.facts, self.registrations = facts, registrations

@@ -60,8 +60,6 @@ class Concat(Op):
             found.append([None if label is None else label + shift for label in labels])
         if any(labels != found[0] for labels in found):
             raise parser.fault(node, "it holds the operands with their axes in different places")
-        if any(parser.facts[name].constant for name in node.inputs) and not parser.facts[node.name].constant:
-            raise parser.fault(node, "it copies a constant operand for the first image of a batch alone")
         return parser.result(node, found[0], order)
 
     def rewrite(self, node: Node, out: Rewriter) -> Placed:
