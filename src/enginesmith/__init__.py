@@ -1,3 +1,3 @@
 """A reproducible pipeline from Keras 2.1 and TensorFlow 1 models to verified TensorRT engines."""
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
