@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from enginesmith.checks.findings import CONVERT, REPAIR, SILENT, Finding, finding
 from enginesmith.checks.plugins import ASSERTIONS
+from enginesmith.graph.boundary import spell
 from enginesmith.graph.core import Graph, Node
 from enginesmith.graph.facts import Facts
 from enginesmith.plugins.catalogue.ssd import GRID_FIELDS
@@ -143,4 +144,4 @@ def _sorted(maps: list[Map]) -> list[Map]:
 
 
 def _listed(maps: list[Map]) -> str:
-    return ", ".join("x".join(map(str, each)) for each in maps)
+    return ", ".join(map(spell, maps))

@@ -78,7 +78,7 @@ class Rewriter:
         return self.emit("Reshape", name, self.constant([-1, *shape]))
 
     def result(self, node: Node, name: str, labels: Labels) -> Placed:
-        return Placed(name, Layout.of(self.facts.item(node.name), labels))
+        return Placed(name, self.layout(node.name, labels))
 
     def labels(self, name: str, *needed: int) -> Labels:
         """At least three labels that include `needed`, chosen so that the tensor does not have to move."""
@@ -93,7 +93,7 @@ class Rewriter:
         return labels
 
     def layout(self, name: str, labels: Labels, rank: int | None = None) -> Layout:
-        """An operand's, with its axes in the given places. With `rank`, the labels count as broadcasting would."""
+        """A node's, with its axes in the given places. With `rank`, the labels count as broadcasting would."""
         item = self.facts.item(name)
         shift = 0 if rank is None else rank - len(item)
         return Layout.of(item, [None if axis is None or axis < shift else axis - shift for axis in labels])
@@ -122,7 +122,7 @@ class Rewriter:
             if layout.memory != target.memory:
                 # The first Reshape also keeps the Transpose from changing the order of a tensor that others read.
                 labels = self.labels(name)
-                tensor = self.reshape(tensor, Layout.of(self.facts.item(name), labels).shape)
+                tensor = self.reshape(tensor, self.layout(name, labels).shape)
                 places = [labels.index(axis) for axis in target.memory]
                 places += [place for place, axis in enumerate(labels) if axis is None]
                 tensor = self.emit("Transpose", tensor, permutation=[0, *(place + 1 for place in places)])

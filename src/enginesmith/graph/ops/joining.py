@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from enginesmith.errors import Inexpressible, ModelError
 from enginesmith.graph.core import Node
 from enginesmith.graph.facts import Facts, Shape, Value, moves_batch
-from enginesmith.graph.layout import Held, Labels, Layout, Placed
+from enginesmith.graph.layout import Held, Labels, Placed
 from enginesmith.graph.ops.base import Op, need_floats
 from enginesmith.graph.tensor import Tensor
 
@@ -148,7 +148,7 @@ class Pad(Op):
     def rewrite(self, node: Node, out: Rewriter) -> Placed:
         amounts = self.amounts(node, out.facts)
         labels = out.labels(node.inputs[0], *amounts)
-        name, shape = out.arrange(node.inputs[0], labels), Layout.of(out.facts.item(node.inputs[0]), labels).shape
+        name, shape = out.arrange(node.inputs[0], labels), out.layout(node.inputs[0], labels).shape
         pairs = [amounts.get(axis, (0, 0)) if axis is not None else (0, 0) for axis in labels]
         return out.result(node, _padded(out, name, shape, pairs), labels)
 

@@ -56,7 +56,7 @@ class Reduce(Op):
         name = out.arrange(node.inputs[0], labels)
         if axes:
             places = sorted(labels.index(axis) + 1 for axis in axes)
-            name = out.reshape(name, Layout.of(out.facts.item(node.inputs[0]), labels).shape)  # to record its axes
+            name = out.reshape(name, out.layout(node.inputs[0], labels).shape)  # to record its axes
             name = out.emit("Reduce", name, func=node.attrs["func"], axes=places, keepdims=True)
         return out.result(node, name, self._left(node, out.facts, labels))
 
