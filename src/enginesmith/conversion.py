@@ -7,12 +7,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 if TYPE_CHECKING:
     from enginesmith.signature import Signature
 
-# The files whose code decides the result.
-CODE = (
-    "conversion.py", "translation.py", "adoption.py", "graph/**/*.py", "plugins/**/*.py", "workers/tf_predictions.py",
-    "formats/wire.py", "formats/tensorflow/*.py", "formats/uff/**/*.py", "formats/caffe/**/*.py",
-)  # fmt: skip
-
 
 class Request(NamedTuple):
     outputs: Sequence[str] = ()  # none: every result that nothing else uses

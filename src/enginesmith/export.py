@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from enginesmith import conversion
 from enginesmith.conversion import Request
 from enginesmith.errors import Inexpressible, ModelError
 
@@ -13,7 +12,6 @@ if TYPE_CHECKING:
     from enginesmith.graph.facts import Facts
     from enginesmith.plugins import Prepared
 
-CODE = (*conversion.CODE, "export.py", "samples.py", "formats/onnx/**/*.py")
 NATIVE_SUPPRESSION = (8, 5)  # the first TensorRT that reads NonMaxSuppression as the standard defines it
 
 

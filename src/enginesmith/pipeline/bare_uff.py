@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from enginesmith import export, progress
 from enginesmith.errors import UsageError
-from enginesmith.pipeline.store import Entry, code_version
+from enginesmith.pipeline.store import Entry
 
 if TYPE_CHECKING:
     from enginesmith.pipeline.build import Build
@@ -13,7 +13,6 @@ if TYPE_CHECKING:
 Json = dict[str, Any]
 TOOLCHAIN = "slim"
 REFERENCE = "the source UFF file's own meaning"
-CODE = (*export.CODE, "reuse.py", "checks/*.py", "pipeline/bare_uff.py", "pipeline/comparing.py")
 
 
 def convert(build: "Build") -> Entry:
@@ -48,9 +47,8 @@ def samples(build: "Build", signature: Any, inputs: Path | None) -> Entry:
         return reference.save(folder, given, outputs)
 
     shapes = [[entry["name"], entry["shape"]] for entry in (*signature["inputs"], *signature["outputs"])]
-    drawing = code_version("pipeline/reference.py", "samples.py")
-    return build.store.stage("reference", [_key(build), shapes, inputs and build.store.digest(inputs), drawing], make)
+    return build.store.stage("reference", [_key(build), shapes, inputs and build.store.digest(inputs)], make)
 
 
 def _key(build: "Build") -> list[Any]:
-    return [build.store.digest(build.pb()), build.request._asdict(), code_version(*CODE)]
+    return [build.store.digest(build.pb()), build.request._asdict()]

@@ -22,7 +22,8 @@ from enginesmith.pipeline import (
 )
 from enginesmith.pipeline.artifacts import Manifest
 from enginesmith.pipeline.fetch import Fetched, Fetcher, Purpose
-from enginesmith.pipeline.store import Entry, Store, code_version, fingerprint
+from enginesmith.pipeline.original import TensorFlowModel
+from enginesmith.pipeline.store import Entry, Store, fingerprint
 from enginesmith.recipe import improvising, loading, locks
 from enginesmith.recipe.loading import Recipe
 from enginesmith.signature import Signature
@@ -174,7 +175,7 @@ class Build:
         if self.is_bare_uff:
             return bare_uff.samples(self, wanted, inputs).folder / "samples.npz"
         entry = reference.reference(
-            self.store, self.runner, self.toolchain, self.pb(), wanted, inputs, caffe=self.caffe
+            self.store, self.runner, self.toolchain, TensorFlowModel(self.pb()), wanted, inputs, caffe=self.caffe
         )
         return entry.folder / "samples.npz"
 
@@ -308,4 +309,4 @@ class Build:
             kind = "Caffe" if self.caffe else "UFF"
             raise UsageError(f"A {kind} model has no frozen graph. Ask for its UFF or its ONNX.")
         if "frozen" in self._source:
-            self.store.stage("read", [self.store.digest(self.pb()), code_version(*conversion.CODE)], read)
+            self.store.stage("read", [self.store.digest(self.pb())], read)

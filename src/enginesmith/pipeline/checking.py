@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from enginesmith import conversion
 from enginesmith.errors import HostError, ModelError, UsageError
-from enginesmith.pipeline.store import code_version
 
 if TYPE_CHECKING:
     from enginesmith.checks.platform import Platform
@@ -13,7 +12,6 @@ if TYPE_CHECKING:
     from enginesmith.pipeline.build import Build
 
 Json = dict[str, Any]
-CODE = (*conversion.CODE, "checks/*.py")
 # The engine stage takes care of these. It looks for plugins once the recipe's libraries are loaded.
 HANDLED = "plugin-needed", "plugin-missing", "extra-binding"
 
@@ -37,7 +35,7 @@ def findings(build: "Build", facts: Json | None = None) -> list[Json]:
         found = [each for each in found if each.code not in HANDLED]
         return {"findings": [each._asdict() for each in found], "errors": wording.paragraphs(errors(found))}
 
-    key = [entry.digests["model.uff"], sizes, build.request.plugins, target, code_version(*CODE)]
+    key = [entry.digests["model.uff"], sizes, build.request.plugins, target]
     result = build.store.stage("check", key, check).result
     if result["errors"]:
         raise ModelError("\n".join(["The UFF file would not give a right engine.", *result["errors"]]).rstrip())

@@ -11,7 +11,7 @@ from enginesmith import export, progress
 from enginesmith.errors import ModelError
 from enginesmith.graph.core import Node
 from enginesmith.graph.facts import Facts
-from enginesmith.pipeline import reference
+from enginesmith.pipeline import original
 from enginesmith.workers.target.compare import compare, relative_errors
 
 if TYPE_CHECKING:
@@ -130,7 +130,7 @@ class Comparison:
             whole = build.caffe.run(build.runner, build.toolchain, sample, names)
             theirs = {name: (blob.shape, blob.ravel()[_positions(blob.size)]) for name, blob in whole.items()}
         else:
-            theirs = reference.probe(build, self.signature, sample, sizes, PROBED, STEP)
+            theirs = original.probe(build, self.signature, sample, sizes, PROBED, STEP)
         alike = [name for name, (shape, _) in theirs.items() if _long(shape) == _long(facts.item(name))]
         export.convert(job, onnx, {name: _positions(sizes[name]) for name in alike})
         ours = run(onnx, sample)

@@ -9,17 +9,12 @@ from enginesmith import files, progress
 from enginesmith.errors import HostError, ModelError
 from enginesmith.pipeline import checking
 from enginesmith.pipeline.engine_model import EngineModel
-from enginesmith.pipeline.store import Entry, code_version, fingerprint
+from enginesmith.pipeline.store import Entry, fingerprint
 from enginesmith.targets.base import LOG, Target, as_errors
 from enginesmith.workers.target import delivery, preflight
 from enginesmith.workers.target.settings import PLAN, TIMING_CACHE, complete, for_build, platform_name
 
 Json = dict[str, Any]
-
-BUILD_CODE = [
-    f"workers/target/{name}.py" for name in ("building", "calibration", "network", "releases", "repeating", "rewrites")
-]
-VERIFY_CODE = [f"workers/target/{name}.py" for name in ("compare", "network", "releases", "session", "tasks")]
 
 
 class Site:
@@ -52,7 +47,6 @@ class Site:
             {side: self.model.signature[side] for side in ("inputs", "outputs")},
             settings,
             [self.identity, self.facts["libraries"], self.facts.get("image", "").partition("@")[2]],
-            code_version(*BUILD_CODE),
         ]
         timings = timing_cache and self.store.digest(timing_cache)
         # The build that wrote a timing cache is as good as one that reads it.
@@ -81,7 +75,7 @@ class Site:
         key = [engine.digests[PLAN], samples, complete(choices), self.model.signature["outputs"]]
         return self.store.stage(
             "verification",
-            [*key, self.identity, code_version(*VERIFY_CODE)],
+            [*key, self.identity],
             lambda folder: self._run(engine, choices, folder, task="verify"),
         ).result
 
@@ -112,7 +106,7 @@ class Site:
                     file.write(content)
             return {}
 
-        extras = self.store.stage("delivery", [fingerprint(record), code_version("workers/target/*.py")], write)
+        extras = self.store.stage("delivery", [fingerprint(record)], write)
         sources = {name: entry.folder / name for entry in (engine, extras) for name in entry.digests}
         sources["build.log"] = sources.pop(LOG)
         sources |= {names[role]: path for role, path in self.model.libraries.items()}

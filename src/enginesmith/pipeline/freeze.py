@@ -14,12 +14,9 @@ from enginesmith import files, paths, progress, toolchains
 from enginesmith.errors import ModelError, UsageError, suggest
 from enginesmith.formats import keras
 from enginesmith.formats.keras.reader import read_architecture
-from enginesmith.pipeline.store import Entry, Store, code_version
+from enginesmith.pipeline.store import Entry, Store
 from enginesmith.runners import Runner
 from enginesmith.toolchains import Toolchain
-
-TRACING_CODE = "workers/keras_*.py", "workers/tf_*.py"
-FILLING_CODE = "formats/keras/*.py", "formats/wire.py", "pipeline/freeze.py"
 
 
 def freeze(
@@ -41,7 +38,6 @@ def freeze(
     key = [source, {name: store.digest(path) for name, path in source_files.items()}, toolchain.digest]
     if kind == "keras":
         model = KerasModel(store, source_files, settings, shown)
-        key.append(code_version(*TRACING_CODE, *FILLING_CODE))
         entry = store.stage("freeze", key, lambda folder: model.freeze(runner, toolchain, folder))
         chosen = outputs if surgery else [_keras_output(store, entry, name) for name in outputs]
     else:
@@ -53,7 +49,7 @@ def freeze(
             with progress.activity(f"Freezing the model with {toolchain.name}"):
                 return runner.run(toolchain, "tf_freeze", job, {"path": source_files[name]}, folder)
 
-        entry, chosen = store.stage("freeze", [*key, request, code_version("workers/tf_*.py")], make), outputs
+        entry, chosen = store.stage("freeze", [*key, request], make), outputs
     return entry._replace(result=entry.result | {"outputs": list(chosen or entry.result["outputs"])})
 
 
@@ -88,7 +84,7 @@ def toolchain_name(
         is_mask_rcnn = "python" in model.architecture and model.described(model.weights).family
         return {"version": None if is_mask_rcnn else model.version()}
 
-    key = [source, {name: store.digest(path) for name, path in source_files.items()}, code_version(*FILLING_CODE)]
+    key = [source, {name: store.digest(path) for name, path in source_files.items()}]
     return toolchains.for_keras(store.stage("keras-version", key, find).result["version"])
 
 
@@ -188,4 +184,4 @@ class KerasModel:
                 return runner.run(toolchain, "keras_trace", request | {"shown": shown}, inputs, folder)
 
         digests = {name: self.store.digest(path) for name, path in inputs.items()}
-        return self.store.stage("trace", [request, digests, toolchain.digest, code_version(*TRACING_CODE)], make)
+        return self.store.stage("trace", [request, digests, toolchain.digest], make)

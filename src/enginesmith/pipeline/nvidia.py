@@ -9,13 +9,12 @@ from typing import Any
 from enginesmith import conversion, progress
 from enginesmith.errors import UsageError
 from enginesmith.pipeline import nvidia_packages
-from enginesmith.pipeline.store import Entry, Store, code_version
+from enginesmith.pipeline.store import Entry, Store
 from enginesmith.runners import Runner
 from enginesmith.toolchains import Toolchain
 
 SETTING = "ENGINESMITH_NVIDIA_UFF"
 WORKER = "nvidia_uff"
-CODE = "workers/nvidia_uff.py", "pipeline/nvidia*.py"
 HOW_TO_NAME = f"Name their wheels, debs or folder in {SETTING}, or in the recipe's `converter.nvidia.packages`."
 
 
@@ -49,9 +48,7 @@ def convert(
 
     digests = [path and store.digest(path) for path in (pb, config, request.companion)]
     asked = request._replace(companion=None)._asdict()
-    return store.stage(
-        "uff", [digests, asked, found.result, toolchain.digest, code_version(*CODE, *conversion.CODE)], make
-    )
+    return store.stage("uff", [digests, asked, found.result, toolchain.digest], make)
 
 
 def packages(
@@ -64,7 +61,7 @@ def packages(
         parts = nvidia_packages.find(sources)
         key = [[part.name, nvidia_packages.digest(store, part)] for part in parts]
         where = ", ".join(map(str, sources))
-        return store.stage("nvidia", [key, code_version(*CODE)], lambda folder: _gather(store, parts, folder, where))
+        return store.stage("nvidia", [key], lambda folder: _gather(store, parts, folder, where))
 
     def take(folder: Path) -> dict[str, Any]:
         if runner.name != "docker":
@@ -74,7 +71,7 @@ def packages(
             return _gather(store, nvidia_packages.find([Path(scratch)]), folder, f"the image of {toolchain.name}")
 
     image = str(toolchain.source) if toolchain.has_image else None
-    return store.stage("nvidia", [toolchain.digest, image, code_version(*CODE)], take)
+    return store.stage("nvidia", [toolchain.digest, image], take)
 
 
 def _gather(store: Store, parts: list[Path], folder: Path, where: str) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from typing import Any
 
 from enginesmith import export, progress, toolchains
 from enginesmith.errors import ModelError
-from enginesmith.pipeline.store import Entry, Store, code_version, fingerprint
+from enginesmith.pipeline.store import Entry, Store, fingerprint
 from enginesmith.runners import Runner
 
 Json = dict[str, Any]
@@ -39,7 +39,7 @@ def obstacle(store: Store, job: export.Job, look: bool = True) -> str | None:
 
 def _key(store: Store, job: export.Job) -> list[Any]:
     request = job.request._asdict() | {"companion": job.request.companion and store.digest(job.request.companion)}
-    return [job._asdict() | {"source": store.digest(job.source), "request": request}, code_version(*export.CODE)]
+    return [job._asdict() | {"source": store.digest(job.source), "request": request}]
 
 
 def _with_tf2onnx(store: Store, runner: Runner, job: export.Job, reason: str) -> Entry:
@@ -65,5 +65,4 @@ def _with_tf2onnx(store: Store, runner: Runner, job: export.Job, reason: str) ->
             "converter": TOOLCHAIN,
         }
 
-    code = code_version("pipeline/onnx.py", "workers/tf_*.py")
-    return store.stage("tf2onnx", [store.digest(job.source), request, reason, toolchain.digest, code], make)
+    return store.stage("tf2onnx", [store.digest(job.source), request, reason, toolchain.digest], make)

@@ -6,13 +6,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from enginesmith.conversion import Request
-from enginesmith.pipeline.store import Store, code_version
+from enginesmith.pipeline.store import Store
 from enginesmith.runners import Runner
 from enginesmith.signature import Signature
 from enginesmith.toolchains import Toolchain
 
 TOOLCHAIN = "opencv"
-CODE = "pipeline/opencv.py", "formats/caffe/**/*.py", "workers/opencv_reference.py", "workers/caffe_layers.py"
 SCORE = 2  # the column
 GAINS = 1, 4, 16, 64, 128
 ENOUGH_DETECTIONS = 20
@@ -26,7 +25,7 @@ class Original(NamedTuple):
 
     def key(self, store: Store) -> list[Any]:
         digests = {name: store.digest(path) for name, path in self.files.items()}
-        return [digests, self.request._asdict() | {"companion": None}, code_version(*CODE)]
+        return [digests, self.request._asdict() | {"companion": None}]
 
     def run_made_up(self, runner: Runner, toolchain: Toolchain, signature: Signature, drawn: Arrays) -> list[Arrays]:
         """Inputs and outputs for samples from -1 to 1, which are made larger until a detector finds enough in them.

@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from enginesmith.errors import ModelError
-from enginesmith.pipeline.store import code_version
 
 if TYPE_CHECKING:
     from enginesmith.pipeline.build import Build
@@ -35,7 +34,7 @@ def samples(build: "Build", signature: Json) -> Path:
             raise (NothingDetected if is_sound and detects and not source else ModelError)(problem)
         return {}
 
-    key = [build.store.digest(path), signature["outputs"], code_version("workers/target/compare.py")]
+    key = [build.store.digest(path), signature["outputs"]]
     build.store.stage("samples-check", key, check)
     return path
 
@@ -52,5 +51,5 @@ def own_data(build: "Build", kind: str, source: Path, signature: Json) -> Path:
         return {}
 
     shapes = [signature["inputs"], signature["outputs"]]
-    key = [kind, build.store.digest(source), shapes, preprocessing, code_version("pipeline/engine_data.py")]
+    key = [kind, build.store.digest(source), shapes, preprocessing]
     return build.store.stage("inputs", key, make).folder / "data.npz"

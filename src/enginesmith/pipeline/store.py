@@ -40,15 +40,16 @@ def fingerprint(value: Any) -> str:
 
 
 @functools.cache
-def code_version(*patterns: str) -> str:
-    """A digest of the package's own files that match `patterns`, such as "graph/**/*.py", for a stage's key."""
-    digest = hashlib.sha256()
-    for pattern in patterns:
-        matches = sorted(paths.PACKAGE.glob(pattern))
-        if not matches:
-            raise ValueError(f"no file of the package matches {pattern}")
-        for path in matches:
-            digest.update(path.read_bytes())
+def code_version() -> str:
+    """A digest of every source file of the package. It is part of every stage's key."""
+    digest, package = hashlib.sha256(), str(paths.PACKAGE)
+    for folder, below, names in os.walk(package):
+        below[:] = sorted(
+            set(below) - {"__pycache__", "shipped"}
+        )  # shipped files are inputs, with digests of their own
+        for name in sorted(names):
+            with open(f"{folder}/{name}", "rb", buffering=0) as file:
+                digest.update(os.fsencode(f"{folder.removeprefix(package)}/{name}\0") + file.read())
     return digest.hexdigest()
 
 
@@ -76,7 +77,7 @@ class Store:
     ) -> Entry:
         """The entry for `key`. If there is none to `accept`, `make` fills an empty folder and returns a JSON result.
 
-        The key is JSON that holds the digests of the inputs, the settings, the toolchain and a `code_version`.
+        The key is JSON that holds the digests of the inputs, the settings and the toolchain. The store adds the code.
         """
         if (entry := self.find(name, key)) and accept(entry):
             return entry
@@ -191,7 +192,7 @@ class Store:
         return SharedCache(self._shared_url, self, uploads)
 
     def _home(self, name: str, key: Any) -> Path:
-        return self.root / name / fingerprint(key)
+        return self.root / name / fingerprint([key, code_version()])
 
     def _seal(self, home: Path, result: dict[str, Any]) -> dict[str, Any]:
         digests = {}

@@ -6,7 +6,7 @@ from typing import Any
 
 from enginesmith import conversion, progress
 from enginesmith.errors import UsageError, suggest
-from enginesmith.pipeline.store import Entry, Store, code_version
+from enginesmith.pipeline.store import Entry, Store
 from enginesmith.runners import Runner
 from enginesmith.toolchains import Toolchain
 
@@ -46,5 +46,5 @@ def convert(
             return dict(runner.convert(pb, folder / "model.uff", request))
 
     companion = request.companion and store.digest(request.companion)
-    key = [store.digest(pb), request._asdict() | {"companion": companion}, code_version(*conversion.CODE)]
+    key = [store.digest(pb), request._asdict() | {"companion": companion}]
     return store.stage("uff", key, make)

@@ -6,14 +6,12 @@ from typing import TYPE_CHECKING, Any
 from enginesmith import export, progress
 from enginesmith.errors import ModelError, UsageError
 from enginesmith.pipeline import bare_uff, sampling
-from enginesmith.pipeline.store import code_version
 from enginesmith.workers.target.settings import complete
 
 if TYPE_CHECKING:
     from enginesmith.pipeline.build import Build
 
 Json = dict[str, Any]
-CODE = (*export.CODE, "pipeline/verify.py", "pipeline/comparing.py", "workers/target/compare.py")
 
 
 def own_files(build: "Build") -> dict[str, Json]:
@@ -97,5 +95,5 @@ def _report(build: "Build", path: Path, signature: Json, job: export.Job | None)
             return comparing.Comparison(build, signature, samples, tolerance).report(path, job)
 
     digests = [build.store.digest(file) for file in (path, samples)]
-    report = build.store.stage("verify", [digests, signature["outputs"], tolerance, code_version(*CODE)], make).result
+    report = build.store.stage("verify", [digests, signature["outputs"], tolerance], make).result
     return report | ({"reference": bare_uff.REFERENCE} if build.is_bare_uff else {})

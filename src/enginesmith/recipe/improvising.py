@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from enginesmith.errors import UsageError
-from enginesmith.pipeline.store import Store, code_version
+from enginesmith.pipeline.store import Store
 from enginesmith.recipe import suffixes
 from enginesmith.recipe.loading import Location, Recipe
 
@@ -91,4 +91,4 @@ def _has_architecture(store: Store, h5: Path) -> bool:
 
         return {"is_whole": keras.describe(h5).architecture is not None}
 
-    return bool(store.stage("h5", [store.digest(h5), code_version("formats/keras/*.py")], look).result["is_whole"])
+    return bool(store.stage("h5", [store.digest(h5)], look).result["is_whole"])

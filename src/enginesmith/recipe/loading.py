@@ -7,10 +7,9 @@ from typing import Any, NamedTuple
 
 from enginesmith import paths, urls
 from enginesmith.errors import UsageError, suggest
-from enginesmith.pipeline.store import Store, code_version
+from enginesmith.pipeline.store import Store
 from enginesmith.recipe import suffixes
 
-CODE = ("documents.py", "urls.py", "recipe/*.py", "plugins/*.py")
 MAX_REMEMBERED_BYTES = 16 << 20
 CHECKSUMS = ("sha256", "md5")
 
@@ -82,7 +81,7 @@ def remembered(store: Store, kind: str, path: Path, validate: Callable[[Path], d
     """What `validate` made of this file, the last time that it had these bytes."""
     if path.stat().st_size > MAX_REMEMBERED_BYTES:
         return validate(path)  # which refuses it, sooner than it could be hashed
-    return store.stage(kind, [store.watch(path), code_version(*CODE)], validate).result
+    return store.stage(kind, [store.watch(path)], validate).result
 
 
 def _read(path: Path) -> tuple[dict[str, Any], dict[str, dict[str, str]]]:

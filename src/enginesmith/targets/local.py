@@ -55,7 +55,7 @@ class Local(Target):
         if self.libraries or not program or not boot.exists():
             return self.probe()
         settings = {name: value for name, value in os.environ.items() if name not in ("PWD", "OLDPWD", "_")}
-        key = fingerprint([program, _stamp(program), boot.read_text(), settings, code_version("workers/target/*.py")])
+        key = fingerprint([program, _stamp(program), boot.read_text(), settings, code_version()])
         note = paths.cache_dir() / "local-target.json"
         try:
             known: Json = json.loads(note.read_bytes())[key]

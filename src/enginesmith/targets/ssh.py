@@ -50,7 +50,7 @@ class Ssh(Target):
 
     def execute(self, job: Json, files: Mapping[str, Path], out: Path) -> Json:
         digests = {role: Store().digest(path) for role, path in files.items()}
-        key = fingerprint([job, digests, code_version("workers/target/*.py")])
+        key = fingerprint([job, digests, code_version()])
         has_started = False
 
         def carry_on() -> Json:

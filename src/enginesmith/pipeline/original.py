@@ -1,0 +1,64 @@
+"""Runs the user's own model in its toolchain."""
+
+import tempfile
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from enginesmith.pipeline.store import Store
+from enginesmith.runners import Runner
+from enginesmith.signature import Signature
+from enginesmith.toolchains import Toolchain
+
+if TYPE_CHECKING:
+    from enginesmith.pipeline.build import Build
+
+Arrays = dict[str, Any]
+
+
+class TensorFlowModel(NamedTuple):
+    pb: Path
+
+    def key(self, store: Store) -> Any:
+        """What its results depend on, for a stage's key."""
+        return store.digest(self.pb)
+
+    def run(self, runner: Runner, toolchain: Toolchain, signature: Signature, feeds: list[Arrays]) -> list[Arrays]:
+        """For each sample's feeds, the tensors that `samples.fetches` names."""
+        from enginesmith import samples
+
+        _, fetched = _ask(runner, toolchain, self.pb, signature, feeds)
+        fetches = samples.fetches(signature)
+        return [{name: fetched[f"{at}/{n}"] for n, name in enumerate(fetches)} for at in range(len(feeds))]
+
+
+def probe(
+    build: "Build", signature: Any, sample: dict[str, Any], sizes: dict[str, int], count: int, step: int
+) -> dict[str, tuple[list[int], Any]]:
+    """For each of the nodes in `sizes` that the original has: one sample's shape, and `count` of its elements."""
+    from enginesmith import samples
+
+    feeds, wanted = [samples.feeds(signature, sample)], {"sizes": sizes, "count": count, "step": step}
+    found, fetched = _ask(build.runner, build.toolchain, build.pb(), signature, feeds, probes=wanted)
+    copies = signature["reference"].get("batch", 1)
+    return {
+        name: ([*(size // copies for size in shape[:1]), *shape[1:]], fetched[f"arr_{at}"])
+        for at, (name, shape) in enumerate(found["nodes"])
+    }
+
+
+def _ask(
+    runner: Runner, toolchain: Toolchain, pb: Path, signature: Signature, feeds: list[dict[str, Any]], **more: Any
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The worker's result, and the arrays that it fetched."""
+    import numpy as np
+
+    from enginesmith import samples
+
+    names, constants = list(feeds[0]), signature["reference"].get("constants", {})
+    request = {"count": len(feeds), "feeds": names, "fetches": samples.fetches(signature), "constants": constants}
+    with tempfile.TemporaryDirectory(prefix="enginesmith-") as scratch:
+        sent, out = Path(scratch, "feeds.npz"), Path(scratch, "out")
+        np.savez(sent, **{f"{at}/{n}": fed[name] for at, fed in enumerate(feeds) for n, name in enumerate(names)})
+        result = runner.run(toolchain, "reference", request | more, {"graph": pb, "feeds": sent}, out)
+        with np.load(out / "fetched.npz") as fetched:
+            return result, dict(fetched)
