@@ -3,7 +3,7 @@
 import json
 import re
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import pydantic
 import yaml
@@ -12,7 +12,6 @@ from pydantic_core import ErrorDetails
 from enginesmith import files
 from enginesmith.errors import UsageError, suggest
 
-Model = TypeVar("Model", bound=pydantic.BaseModel)
 Key = tuple[str | int, ...]
 
 FORMAT = 1
@@ -24,7 +23,7 @@ MAX_ERRORS_SHOWN = 5
 MERGE_TAG = "tag:yaml.org,2002:merge"
 
 
-def load_yaml(path: Path, model: type[Model], what: str) -> Model:
+def load_yaml[Model: pydantic.BaseModel](path: Path, model: type[Model], what: str) -> Model:
     """The file at `path`, validated. It must say `format: 1`. `what` names its kind, such as "recipe"."""
     text = _read(path, what, MAX_YAML_BYTES)
     if pasted := re.search(r"^[ -]*(?:[\w.]+:)?\xa0", text, re.MULTILINE):  # as from a web page; it looks like a space
@@ -45,7 +44,7 @@ def load_yaml(path: Path, model: type[Model], what: str) -> Model:
     return _validate(path, data, model, what, lines)
 
 
-def load_json(path: Path, model: type[Model], what: str, remedy: str) -> Model:
+def load_json[Model: pydantic.BaseModel](path: Path, model: type[Model], what: str, remedy: str) -> Model:
     """Like `load_yaml`, for a generated file. `remedy` says how to make it again."""
 
     def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -116,7 +115,9 @@ def _syntax_error(path: Path, text: str, error: yaml.MarkedYAMLError) -> UsageEr
     return UsageError(f"{path}:{line + 1}: not valid YAML ({problem}). Check the indentation and the quotes.")
 
 
-def _validate(path: Path, data: Any, model: type[Model], what: str, lines: dict[Key, int], remedy: str = "") -> Model:
+def _validate[Model: pydantic.BaseModel](
+    path: Path, data: Any, model: type[Model], what: str, lines: dict[Key, int], remedy: str = ""
+) -> Model:
     if not isinstance(data, dict):
         raise UsageError(f"{path} is not a {what}. {remedy or f'A {what} starts with `format: {FORMAT}`.'}")
     if re.fullmatch("[0-9]{1,9}", str(data.get("format"))):
@@ -139,7 +140,9 @@ def _validate(path: Path, data: Any, model: type[Model], what: str, lines: dict[
     raise UsageError(("\n".join(messages[:MAX_ERRORS_SHOWN]) + f" {remedy}").strip())
 
 
-def _describe(path: Path, data: Any, model: type[Model], lines: dict[Key, int], error: ErrorDetails) -> str:
+def _describe[Model: pydantic.BaseModel](
+    path: Path, data: Any, model: type[Model], lines: dict[Key, int], error: ErrorDetails
+) -> str:
     key = _typed_key(data, error["loc"])
     line = next((lines[key[:end]] for end in range(len(key), 0, -1) if key[:end] in lines), 1)
     place = f"{path}:{line}" if lines else str(path)
@@ -169,7 +172,7 @@ def _typed_key(data: Any, location: Key) -> Key:
     return tuple(key)
 
 
-def _keys_at(model: type[Model], key: Key) -> list[str]:
+def _keys_at[Model: pydantic.BaseModel](model: type[Model], key: Key) -> list[str]:
     """The keys that the schema allows in the mapping at `key`."""
     root = model.model_json_schema()
 

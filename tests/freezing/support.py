@@ -8,6 +8,7 @@ import numpy as np
 
 from enginesmith import runners, toolchains
 from enginesmith.pipeline import freeze, reference
+from enginesmith.pipeline.original import TensorFlowModel
 from enginesmith.pipeline.store import Store
 from enginesmith.runners.base import ENVIRONMENT
 from enginesmith.runners.local import search_paths
@@ -46,7 +47,9 @@ def computed(pb, inputs, outputs, scratch, toolchain=toolchains.DEFAULT, **origi
     described = [{"name": name, "shape": None, "compare": {"kind": "tensor"}} for name in outputs]
     signature = {"family": None, "inputs": [], "outputs": described, "reference": original}
     stage = Store(), runners.choose("local"), toolchains.load(toolchain)
-    samples = np.load(reference.reference(*stage, pb, signature, scratch / "inputs.npz").folder / "samples.npz")
+    samples = np.load(
+        reference.reference(*stage, TensorFlowModel(pb), signature, scratch / "inputs.npz").folder / "samples.npz"
+    )
     return [samples[f"output/{name}"] for name in outputs]
 
 

@@ -44,9 +44,7 @@ def code_version() -> str:
     """A digest of every source file of the package. It is part of every stage's key."""
     digest, package = hashlib.sha256(), str(paths.PACKAGE)
     for folder, below, names in os.walk(package):
-        below[:] = sorted(
-            set(below) - {"__pycache__", "shipped"}
-        )  # shipped files are inputs, with digests of their own
+        below[:] = sorted(set(below) - {"__pycache__", "shipped"})  # those have digests of their own
         for name in sorted(names):
             with open(f"{folder}/{name}", "rb", buffering=0) as file:
                 digest.update(os.fsencode(f"{folder.removeprefix(package)}/{name}\0") + file.read())

@@ -13,8 +13,6 @@ from enginesmith.targets.base import Target
 
 FILE = "targets.yaml"
 FORMS = "local, ssh://user@host, docker://IMAGE, or a name from a targets file"
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 @contextmanager
@@ -48,7 +46,7 @@ def find(text: str, home: Path, images: Mapping[str, str] | None) -> Target:
     raise UsageError(f"There is no target {text!r}. A target is {FORMS}.{hint}")
 
 
-def each(
+def each[Item, Result](
     work: Callable[[Item], Result], items: Sequence[Item], targets: Sequence[Target]
 ) -> list[Result | EnginesmithError]:
     """Do `work` on every item at once. A failure is that item's result. Ctrl-C closes the `targets`."""
