@@ -164,7 +164,7 @@ def test_the_slim_image_is_enginesmith_and_has_a_shell(cli, env, tmp_path):
     here = tmp_path / 'a, "b"'
     here.mkdir()
     cli("toolchain-shell", "slim", "--command", "python -V > version; exit 7", cwd=here, env=env, status=7)
-    assert (here / "version").read_text().startswith("Python 3.11")
+    assert (here / "version").read_text().startswith("Python 3.14")
 
 
 def test_a_tensorrt_image_adds_locked_numpy_to_its_bases_tensorrt(cli, daemon, base_root, tmp_path):

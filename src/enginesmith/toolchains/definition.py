@@ -16,6 +16,7 @@ DEFINITION = "toolchain.yaml"
 CONDA_LOCK = "conda.lock"
 CONDA_FIELDS = {"name", "version", "build", "subdir", "noarch", "file", "sha256"}
 PIP_LOCK = "requirements.txt"
+GLIBCS = ("2.17", "2.28")  # the first is the default, and old enough for every base image
 KEYS: dict[str, type] = {
     "format": str,
     "description": str,
@@ -24,6 +25,7 @@ KEYS: dict[str, type] = {
     "overrides": list,  # requirements that replace what a package declares
     "conda": list,  # packages that have no wheel
     "preinstalled": list,  # the pins that the base image brings, Python among them
+    "glibc": str,  # the oldest that the packages must run on
     "image": str,  # a finished image to pull in place of building the Dockerfile
 }
 
@@ -37,6 +39,7 @@ class Toolchain:
         self.folder, self.name = folder, folder.name
         self.settings = _read_settings(folder / DEFINITION)
         self.pins: dict[str, str] = {canonical(name): pin for name, pin in self.settings["pins"].items()}
+        self.glibc: str = self.settings.get("glibc", GLIBCS[0])
         self.preinstalled = [canonical(name) for name in self.settings.get("preinstalled", ())]
 
     @cached_property
@@ -163,6 +166,8 @@ def _read_settings(path: Path) -> dict[str, Any]:
         raise UsageError(f"{path} pins no Python. Add `pins: {{python: 3.7}}` and the packages that you need.")
     if not {"python"} <= set(settings.get("preinstalled", ["python"])) <= set(settings["pins"]):
         raise UsageError(f"In {path}, `preinstalled` must name python, and only what is pinned. Correct it.")
+    if settings.get("glibc", GLIBCS[0]) not in GLIBCS:
+        raise UsageError(f"In {path}, `glibc` must be {' or '.join(GLIBCS)}. Correct it.")
     return settings
 
 

@@ -55,7 +55,7 @@ def install(toolchain: Toolchain, folder: Path, destination: str) -> None:
         _install_conda(toolchain, folder, destination)
     site = site_packages(toolchain, folder)
     words = ["install", "--require-hashes", "--no-deps", "--target", str(site), "-r", str(toolchain.folder / PIP_LOCK)]
-    installers.uv_pip(f"install the packages of {toolchain.name}", toolchain.python, words, folder)
+    installers.uv_pip(f"install the packages of {toolchain.name}", toolchain.python, toolchain.glibc, words, folder)
     shutil.rmtree(site / "bin", ignore_errors=True)  # these launchers name the Python that ran the installer
 
 

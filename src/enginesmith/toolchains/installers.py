@@ -14,8 +14,6 @@ if TYPE_CHECKING:
 
 CHANNEL = "conda-forge"
 SUBDIR = "linux-64"
-GLIBC = "2.17"  # old enough for every base image
-WHEEL_PLATFORM = "x86_64-manylinux2014"
 
 
 def download_cache(installer: str) -> Path:
@@ -36,14 +34,15 @@ def conda_failure(action: str, error: Exception) -> HostError:
     )
 
 
-def uv_pip(action: str, python: str, words: list[str], folder: Path) -> str:
-    """Run `uv pip WORDS` in `folder`, for wheels that suit this version of Python, and return what it prints."""
+def uv_pip(action: str, python: str, glibc: str, words: list[str], folder: Path) -> str:
+    """Run `uv pip WORDS` in `folder`, for wheels that suit these versions of Python and glibc, and return what it prints."""
     import uv
 
     settings = {"UV_CACHE_DIR": str(download_cache("uv")), "UV_PYTHON_DOWNLOADS": "never", **os.environ}
     if "PIP_INDEX_URL" in settings and not {"UV_DEFAULT_INDEX", "UV_INDEX_URL"} & settings.keys():
         settings["UV_DEFAULT_INDEX"] = settings["PIP_INDEX_URL"]
-    target = ["--python-version", python, "--python-platform", WHEEL_PLATFORM, "--only-binary", ":all:"]
+    platform = f"x86_64-manylinux_{glibc.replace('.', '_')}"
+    target = ["--python-version", python, "--python-platform", platform, "--only-binary", ":all:"]
     done = subprocess.run(
         [uv.find_uv_bin(), "pip", *words, *target, "--python", sys.executable, "--tls-ca-store", "system", "--quiet"],
         cwd=folder,

@@ -32,7 +32,7 @@ def _solve_conda(toolchain: Toolchain) -> list[dict[str, Any]]:
     # Wheels expect the system's C++ library, which a slim base image lacks.
     specs = [f"python {toolchain.pins['python']}.*", "libstdcxx-ng", *toolchain.settings.get("conda", [])]
     glibc = rattler.GenericVirtualPackage(
-        rattler.PackageName("__glibc"), rattler.Version(installers.GLIBC), rattler.BuildString("0")
+        rattler.PackageName("__glibc"), rattler.Version(toolchain.glibc), rattler.BuildString("0")
     )
     try:
         solving = rattler.solve(
@@ -84,7 +84,7 @@ def _solve_wheels(toolchain: Toolchain, python: str) -> str:
             "-o",
             "pylock.toml",
         ]
-        installers.uv_pip(f"resolve the packages of {toolchain.name}", python, words, Path(scratch))
+        installers.uv_pip(f"resolve the packages of {toolchain.name}", python, toolchain.glibc, words, Path(scratch))
         solved = Path(scratch, "pylock.toml").read_text(encoding="utf-8")
     # pylock.toml lists only the wheels that suit this Python. Their addresses are left behind.
     text = "# Made from toolchain.yaml by `enginesmith toolchain-lock`.\n"
