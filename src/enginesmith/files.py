@@ -2,6 +2,7 @@
 
 import mmap
 import os
+from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -64,6 +65,28 @@ def write_chunks(path: Path, chunks: Sequence[bytes | memoryview]) -> None:
     write()
     hasher.join()
     digests[path] = identity(path.stat()), digest.hexdigest()
+
+
+def walk(folder: Path) -> dict[str, Path]:
+    """Everything below `folder` but folders, by relative path, in a fixed order.
+
+    Links to folders are followed, and each folder is entered once. A link to a folder above is a loop, and is not.
+    """
+    found: list[Path] = []
+    seen, pending = set(folder.resolve().parents), deque([folder])
+    while pending:
+        current = pending.popleft()
+        if (real := current.resolve()) in seen:
+            continue
+        seen.add(real)
+        for path in sorted(current.iterdir()):
+            if not path.is_dir():
+                found.append(path)
+            elif path.is_symlink():
+                pending.append(path)  # last, so that a folder is listed under its own name
+            else:
+                pending.appendleft(path)
+    return {path.relative_to(folder).as_posix(): path for path in sorted(found)}
 
 
 def identity(status: os.stat_result) -> tuple[int, ...]:

@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -73,7 +75,7 @@ def test_too_many_samples_are_thinned_evenly(tmp_path, monkeypatch, capsys):
         ({"x": np.ones((2, 2, 3)), "y": np.ones((1, 2, 3))}, "differ in length"),
         ({"x": np.ones((2, 3, 2))}, r"Give it the shape \[N, 2, 3\]"),
         ({"x": np.ones((0, 2, 3))}, r"has shape \[0, 2, 3\]"),
-        ({"x": np.full((2, 2, 3), np.nan)}, "finite float32"),
+        ({"x": np.full((2, 2, 3), np.nan), "y": np.ones((2, 2, 3))}, "finite float32"),
         ({"x": np.full((2, 2, 3), "text")}, "finite float32"),
         ({"x": np.array([{}])}, r"not an \.npz of numbers"),
     ],
@@ -82,3 +84,25 @@ def test_bad_arrays(tmp_path, arrays, said):
     np.savez(tmp_path / "data.npz", **arrays)
     with pytest.raises(UsageError, match=said):
         samples(tmp_path / "data.npz", signature([2, 3], names="xy"))
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize(
+    ("save", "name"), [(np.savez, "data.npz"), (np.savez_compressed, "data.npz"), (np.save, "data.npy")]
+)
+def test_a_large_file_is_not_loaded_whole(tmp_path, monkeypatch, save, name, order):
+    monkeypatch.setattr(engine_data, "MOST_SAMPLES", 4)
+    monkeypatch.setattr(engine_data, "MOST_CALIBRATION", 4)
+    monkeypatch.setattr("zipfile.ZipExtFile.MAX_SEEK_READ", 1 << 20)
+    monkeypatch.setattr("enginesmith.pipeline.arrays.BLOCK_BYTES", 1 << 20)
+    values = np.zeros((400, 100, 200), np.float32, order)
+    values[:, 1, 2] = np.arange(400)
+    save(tmp_path / name, values)
+    tracemalloc.start()
+    found = samples(tmp_path / name, signature([100, 200]))["x"]
+    Data("engine.calibration", tmp_path / name, signature([100, 200]), None).write_calibration(tmp_path / "c.npz")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert np.array_equal(found, values[::100])
+    assert np.array_equal(np.load(tmp_path / "c.npz")["3/x"], values[300])
+    assert peak < values.nbytes / 4

@@ -1,20 +1,20 @@
 """A user's own inputs, for verification and calibration: a folder of images, or an .npz."""
 
 import math
-import zipfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from enginesmith import progress
 from enginesmith.errors import UsageError, suggest
-from enginesmith.pipeline.store import files_under
+from enginesmith.pipeline import arrays, photos
+from enginesmith.pipeline.arrays import StoredArray
 
 Json = dict[str, Any]
 
-IMAGE_SUFFIXES = {".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
 MOST_CALIBRATION = 1000
 MOST_SAMPLES = 256
 MOST_SAMPLE_BYTES = 256 << 20  # inputs and outputs together; the board holds them in memory
@@ -23,39 +23,38 @@ MOST_SAMPLE_BYTES = 256 << 20  # inputs and outputs together; the board holds th
 class Data:
     def __init__(self, key: str, path: Path, signature: Json, preprocessing: Json | None) -> None:
         """`key` is the recipe's, for messages."""
-        self.key, self.inputs = key, signature["inputs"]
-        self.sample_bytes = 4 * sum(math.prod(entry["shape"]) for entry in (*self.inputs, *signature["outputs"]))
+        self.key, self.path, self.inputs = key, path, signature["inputs"]
+        shapes = [entry["shape"] or () for entry in (*self.inputs, *signature["outputs"])]
+        self.sample_bytes = 4 * sum(math.prod(max(size or 1, 1) for size in shape) for shape in shapes)
         self.images: list[Path] = []
-        if path.is_dir() or path.suffix.lower() in IMAGE_SUFFIXES:
-            self.images = self._find_images(path)
-            self._prepare_for_images(preprocessing)
+        if path.is_dir() or photos.is_photo(path):
+            self.images = photos.find(path)
+            self.preparation = self._preparation(preprocessing)
+            self.count = len(self.images)
         else:
-            self.arrays = self._read_arrays(path)
-        self.count = len(self.images or next(iter(self.arrays.values())))
+            self.arrays = self._find_arrays()
+            self.count = next(iter(self.arrays.values())).shape[0]
 
     def write_samples(self, path: Path) -> None:
         """An array for each input, batch first."""
         chosen = self._spread(max(2, min(MOST_SAMPLES, MOST_SAMPLE_BYTES // self.sample_bytes)))
+        batches = ((entry["name"], np.stack(list(self._samples(entry, chosen)))) for entry in self.inputs)
         if self.images:
-            pixels = np.stack([self._pixels(self.images[index]) for index in chosen])
-            entry = self.inputs[0]
-            _save(path, [(entry["name"], ((pixels - self.mean) * self.scale).astype(entry["dtype"]))])
-        else:
-            _save(path, [(name, array[chosen]) for name, array in self.arrays.items()])
+            batches = ((name, self.preparation.normalise(pixels)) for name, pixels in batches)
+        arrays.save(path, batches)
 
     def write_calibration(self, path: Path) -> None:
         """In the form that the worker's `calibration` describes."""
 
         def members() -> Iterator[tuple[str, Any]]:
-            for place, index in enumerate(self._spread(MOST_CALIBRATION)):
-                if self.images:
-                    yield f"{place}/{self.inputs[0]['name']}", self._pixels(self.images[index])
-                else:
-                    yield from ((f"{place}/{name}", array[index]) for name, array in self.arrays.items())
+            chosen = self._spread(MOST_CALIBRATION)
+            for place, sample in enumerate(zip(*(self._samples(entry, chosen) for entry in self.inputs), strict=True)):
+                for entry, values in zip(self.inputs, sample, strict=True):
+                    yield f"{place}/{entry['name']}", values
             if self.images:
-                yield from (("mean", self.mean), ("scale", self.scale))
+                yield from (("mean", self.preparation.mean), ("scale", self.preparation.scale))
 
-        _save(path, members())
+        arrays.save(path, members())
 
     def _spread(self, most: int) -> list[int]:
         """Evenly over the whole, since data is often sorted by class."""
@@ -64,89 +63,63 @@ class Data:
         taken = min(most, self.count)
         return [index * self.count // taken for index in range(taken)]
 
-    def _find_images(self, path: Path) -> list[Path]:
-        found = files_under(path) if path.is_dir() else {path.name: path}
-        images = [
-            file for name, file in found.items() if file.suffix.lower() in IMAGE_SUFFIXES and "/." not in f"/{name}"
-        ]
-        if not images:
-            raise UsageError(f"{self.key}: {path} holds no JPEG, PNG, BMP, TIFF, WebP or PPM image. Check the path.")
-        return images
+    def _samples(self, entry: Json, chosen: Sequence[int]) -> Iterator[NDArray[Any]]:
+        """One input's chosen samples. Images are not normalised yet."""
+        if self.images:
+            yield from (photos.prepare(self.images[index], self.preparation) for index in chosen)
+            return
+        for row in self.arrays[entry["name"]].rows(chosen):
+            with np.errstate(over="ignore", invalid="ignore"):
+                values = row.astype(entry["dtype"], order="C")
+            if not (np.isfinite(values) if values.dtype.kind == "f" else values == row).all():
+                raise self._wrong_values(entry)
+            yield values.reshape(entry["shape"])
 
-    def _prepare_for_images(self, steps: Json | None) -> None:
-        shape, layout = self.inputs[0]["shape"], self.inputs[0]["layout"]
-        self.is_planar = layout == "NCHW"
-        if len(self.inputs) > 1 or len(shape) != 3 or shape[0 if self.is_planar else 2] not in (1, 3):
+    def _preparation(self, steps: Json | None) -> photos.Preparation:
+        if len(self.inputs) > 1 or not photos.Preparation.fits(self.inputs[0]):
             raise UsageError(f"{self.key}: the model does not take one grey or colour image. Give an .npz instead.")
         if steps is None:
             raise UsageError(
                 f"{self.key} names images, and nothing says how the model wants their pixels. "
                 "Add engine.preprocessing, such as `{mean: 127.5, scale: 0.007843}` for -1 to 1, or give an .npz."
             )
-        self.steps = steps
-        self.height, self.width, self.channels = (*shape[1:], shape[0]) if self.is_planar else shape
-        if len(steps["mean"]) > self.channels:
-            raise UsageError("engine.preprocessing has three means, and the model takes grey images. Give one.")
-        self.mean = np.array(steps["mean"], np.float32).reshape((-1, 1, 1) if self.is_planar else -1)
-        self.scale = np.array(steps["scale"], np.float32)
+        return photos.Preparation.of(self.inputs[0], steps)
 
-    def _pixels(self, path: Path) -> Any:
-        from PIL import Image, ImageOps
-
-        try:
-            with Image.open(path) as opened:
-                image = ImageOps.exif_transpose(opened)
-                if image.mode.startswith("I"):  # 16 bits, which `convert` would clip
-                    image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-                image = image.convert("L" if self.channels == 1 else "RGB")
-        except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-            raise UsageError(f"{self.key}: {path} is not a readable image ({error}). Remove or replace it.") from None
-        size, method = (self.width, self.height), Image.Resampling.BILINEAR
-        image = ImageOps.pad(image, size, method) if self.steps["resize"] == "pad" else image.resize(size, method)
-        pixels: Any = np.asarray(image).reshape(self.height, self.width, self.channels)
-        if self.steps["channels"] == "BGR":
-            pixels = pixels[..., ::-1]
-        return pixels.transpose(2, 0, 1) if self.is_planar else pixels
-
-    def _read_arrays(self, path: Path) -> dict[str, Any]:
-        names = [entry["name"] for entry in self.inputs]
-        try:
-            loaded = np.load(path)
-            stored = {names[0]: loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
-        except (OSError, ValueError, EOFError, zipfile.BadZipFile):
-            raise UsageError(f"{self.key}: {path} is not an .npz of numbers. Save one with numpy.savez.") from None
-        arrays = {}
+    def _find_arrays(self) -> dict[str, StoredArray]:
+        stored, found = arrays.index(self.path), {}
         for entry in self.inputs:
             name = entry["name"]
-            aliases = [name, f"input/{name}", f"{name}:0", *(stored if len(stored) == len(names) == 1 else ())]
+            aliases = [name, f"input/{name}", f"{name}:0", *(stored if len(stored) == len(self.inputs) == 1 else ())]
             array = next((stored[alias] for alias in aliases if alias in stored), None)
             if array is None:
-                hint = (
-                    suggest(name, stored).replace("Did you mean", "Is it") or f" It has {', '.join(stored) or 'none'}."
+                hint = suggest(name, stored).replace("Did you mean", "Is it")
+                raise UsageError(
+                    f"{self.key}: {self.path} has no array named {name!r}."
+                    f"{hint or f' It has {", ".join(stored) or "none"}.'} Name each after its input."
                 )
-                raise UsageError(f"{self.key}: {path} has no array named {name!r}.{hint} Name each after its input.")
-            arrays[name] = self._checked(path, entry, array)
-        if len({len(array) for array in arrays.values()}) > 1:
-            raise UsageError(f"{self.key}: the arrays in {path} differ in length. Give each input as many samples.")
-        return arrays
+            found[name] = self._checked(entry, array)
+        if len({array.shape[0] for array in found.values()}) > 1:
+            raise UsageError(
+                f"{self.key}: the arrays in {self.path} differ in length. Give each input as many samples."
+            )
+        return found
 
-    def _checked(self, path: Path, entry: Json, array: Any) -> Any:
+    def _checked(self, entry: Json, array: StoredArray) -> StoredArray:
+        """The array with a batch axis, if its shape and type suit the input."""
         name, shape = entry["name"], entry["shape"]
         if list(array.shape) == shape:
-            array = array[None]
-        if [size for size in array.shape[1:] if size != 1] != [size for size in shape if size != 1] or not array.size:
+            array = array._replace(shape=(1, *shape))
+        fits = [size for size in array.shape[1:] if size != 1] == [size for size in shape if size != 1]
+        if not (fits and array.shape and array.shape[0]):
             raise UsageError(
-                f"{self.key}: {name} in {path} has shape {list(array.shape)}. "
+                f"{self.key}: {name} in {self.path} has shape {list(array.shape)}. "
                 f"Give it the shape [{', '.join(map(str, ['N', *shape]))}]."
             )
-        if not np.can_cast(array.dtype, entry["dtype"], "same_kind") or not np.isfinite(array).all():
-            raise UsageError(f"{self.key}: {name} in {path} does not hold finite {entry['dtype']} values. Correct it.")
-        return array.reshape(-1, *shape).astype(entry["dtype"], copy=False)
+        if array.dtype.kind not in "biuf":
+            raise self._wrong_values(entry)
+        return array
 
-
-def _save(path: Path, members: Iterable[tuple[str, Any]]) -> None:
-    """Like numpy.savez, but one array at a time and for any name."""
-    with zipfile.ZipFile(path, "w") as archive:
-        for name, array in members:
-            with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as file:
-                np.save(file, array)
+    def _wrong_values(self, entry: Json) -> UsageError:
+        return UsageError(
+            f"{self.key}: {entry['name']} in {self.path} does not hold finite {entry['dtype']} values. Correct it."
+        )

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 SMALL_FILE = 1 << 21  # hashing this much is as quick as looking its digest up
 CLOCK_STEP_NS = 2 * 10**9  # the coarsest timestamps in use; a younger file could change again and look the same
 # The slow stages. Users' own files stay here, and so does the check of an engine on its target.
-SHARED_STAGES = ("trace", "freeze", "uff", "onnx", "tf2onnx", "check", "reference", "verify", "engine")
+SHARED_STAGES = ("trace", "freeze", "uff", "onnx", "tf2onnx", "check", "verify", "engine")
 
 
 class Entry(NamedTuple):
@@ -53,8 +53,8 @@ def code_version() -> str:
 
 def files_under(folder: Path) -> dict[str, Path]:
     """Every file below `folder`, by relative path, in a fixed order."""
-    found = (path for path in sorted(folder.rglob("*")) if path.is_file() and path.parent.name != "__pycache__")
-    return {path.relative_to(folder).as_posix(): path for path in found}
+    found = files.walk(folder) if folder.is_dir() else {}
+    return {name: path for name, path in found.items() if path.is_file() and path.parent.name != "__pycache__"}
 
 
 class Store:
