@@ -1,6 +1,6 @@
 import pytest
 
-from enginesmith.urls import public
+from enginesmith.urls import public, redact
 
 
 @pytest.mark.parametrize(
@@ -16,3 +16,15 @@ from enginesmith.urls import public
 )
 def test_only_secrets_are_left_out(url, shown):
     assert public(url) == shown
+
+
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [
+        ("pip: 401 for 'https://me:pw@host/simple?key=x'.", "pip: 401 for 'https://host/simple'."),
+        ("(sftp://me:pw@host/a) and https://token@host", "(sftp://host/a) and https://host"),
+        ("Write ssh://user@host, or docker://ubuntu:22.04@sha256:ab12.", None),
+    ],
+)
+def test_secrets_leave_any_message(text, shown):
+    assert redact(text) == (shown or text)

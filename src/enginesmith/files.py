@@ -1,35 +1,94 @@
 """Reading, hashing and safely writing files."""
 
+import fcntl
+import functools
 import mmap
 import os
+import time
 from collections import deque
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 from typing import BinaryIO
 
 from enginesmith.errors import ModelError, UsageError
 
+HAS_UNNAMED_FILES = hasattr(os, "O_TMPFILE") and os.path.isdir("/proc/self/fd")
+
 _digests: ContextVar[dict[Path, tuple[tuple[int, ...], str]] | None] = ContextVar("digests", default=None)
-
-
-def draft_name() -> str:
-    """For a file that is not complete yet."""
-    return f".{os.urandom(8).hex()}.partial"
 
 
 @contextmanager
 def atomic_write(path: Path) -> Iterator[BinaryIO]:
-    """Open a file that appears at `path` only once it is complete."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(draft_name())
+    """Open a file that appears at `path` only once it is complete. Where the system can, it has no name until then."""
+    draft = _new_draft(path.parent)
     try:
-        with open(partial, "wb") as file:
+        try:
+            descriptor = os.open(path.parent, os.O_TMPFILE | os.O_WRONLY, 0o666) if HAS_UNNAMED_FILES else None
+        except OSError:  # not on this file system
+            descriptor = None
+        name = str(draft) if descriptor is None else f"/proc/self/fd/{descriptor}"
+        with open(name, "wb", opener=None if descriptor is None else lambda *_: descriptor) as file:
+            _hold(file.fileno())
             yield file
-        os.replace(partial, path)
+            file.flush()
+            if descriptor is not None:
+                os.link(name, draft, src_dir_fd=descriptor)  # with a descriptor, Python has the link followed
+            os.replace(draft, path)
     finally:
-        partial.unlink(missing_ok=True)
+        draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def scratch_folder(parent: Path) -> Iterator[Path]:
+    """A temporary folder within `parent`. If the process is killed, the next one to write there removes it."""
+    folder = _new_draft(parent)
+    folder.mkdir()
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        _hold(descriptor)
+        yield folder
+    finally:
+        _remove(folder)
+        os.close(descriptor)
+
+
+def _new_draft(folder: Path) -> Path:
+    folder.mkdir(parents=True, exist_ok=True)
+    _sweep(folder.absolute())
+    return folder / f".{os.urandom(8).hex()}.partial"
+
+
+def _hold(descriptor: int) -> None:
+    """Mark a draft as in use for as long as it is open. Where nothing can be locked, nothing is swept either."""
+    with suppress(OSError):
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+
+
+@functools.cache
+def _sweep(folder: Path) -> None:
+    """Remove the drafts that killed processes left, once in a run."""
+    for path in folder.glob(f".{'[0-9a-f]' * 16}.partial"):
+        with suppress(OSError):
+            is_empty = not (any(path.iterdir()) if path.is_dir() else path.stat().st_size)
+            if is_empty and time.time() - path.stat().st_mtime < 5:  # its maker may be about to lock it
+                continue
+            descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW)
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+                _remove(path)
+            finally:
+                os.close(descriptor)
+
+
+def _remove(path: Path) -> None:
+    import shutil
+
+    if path.is_dir():
+        shutil.rmtree(path, ignore_errors=True)
+    else:
+        path.unlink()
 
 
 @contextmanager

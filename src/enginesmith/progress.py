@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from enginesmith import urls
+
 if TYPE_CHECKING:
     from rich.progress import Progress, TaskID
 
@@ -19,7 +21,8 @@ _thread = threading.local()  # .work is the innermost work that this thread has 
 
 
 def say(text: str) -> None:
-    """Print one line, exactly as given."""
+    """Print one line, with no secret of any URL in it."""
+    text = urls.redact(text)
     with _lock:
         if _display is None:
             print(text, file=sys.stderr, flush=True)

@@ -36,7 +36,8 @@ def write_build(tmp_path):
         for file, content in made.items():
             (tmp_path / "built" / file).write_bytes(content)
         artifacts = {file: sha256(content) for file, content in made.items()}
-        manifest = {"format": 1, "name": name, "artifacts": artifacts, "engines": [], **more}
+        manifest = {"format": 1, "name": name, "artifacts": artifacts, "engines": []}
+        manifest |= {"verification": {"model.uff": {"passed": True}}} | more
         (tmp_path / "built" / "manifest.json").write_text(json.dumps(manifest, indent=2) + "\n")
         return made["model.uff"]
 

@@ -26,7 +26,7 @@ def forge(change):
 
 def test_a_build_is_published_and_downloaded_with_no_toolchain(run, write_recipe, other_machine):
     run("onnx", "net.yaml")
-    published = run("publish", "artifacts/net", "the [team's] repo", "--json").json
+    published = run("publish", "artifacts/net", "the [team's] repo", "--unverified", "--json").json
     cache = other_machine()
     got = run("download", "the [team's] repo", "net.yaml", "--out", "got", "--json").json
     assert tree("got") == tree("artifacts")
@@ -127,7 +127,7 @@ def test_a_download_follows_no_link_and_replaces_no_file_of_the_user(run, write_
     run("publish", "built", "repo")
     Path("artifacts/net").mkdir(parents=True)
     Path("artifacts/net/model.pb").write_text("mine")
-    assert "No manifest lists" in run("download", "repo", status=2).stderr
+    assert "would be overwritten" in run("download", "repo", status=2).stderr
     Path("artifacts/net/model.pb").unlink()
     Path("artifacts/net/away").symlink_to(tmp_path)
     forge(lambda package: package["manifest"]["artifacts"].update({"away/x": sha256(b"graph")}))

@@ -46,7 +46,7 @@ def test_sftp_goes_on_after_a_cut_and_keeps_a_version(project, sshd, relay, trus
     trust("host")
     project.run("uff", "relu.yaml")
     relay.cut_after["up"] = 4000
-    project.run("publish", project.results, "sftp://board/~/my models", "--version", "1")
+    project.run("publish", project.results, "sftp://board/~/my models", "--version", "1", "--unverified")
     relay.cut_after["down"] = relay.passed["down"] + 4000
     project.run("download", f"sftp://board{sshd.home}/my%20models", "--out", "got")
     assert not relay.cut_after

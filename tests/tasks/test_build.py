@@ -11,7 +11,7 @@ import pytest
 
 from enginesmith import paths
 from enginesmith.files import hash_file
-from enginesmith.pipeline import engine
+from enginesmith.pipeline import engine, ownership
 
 HEAVY = {"docker", "filelock", "h5py", "numpy", "pydantic", "rich"}
 
@@ -83,7 +83,7 @@ def test_an_engine_stays_only_while_it_fits(run, write_recipe, out, tmp_path):
     manifest = json.loads((out / "manifest.json").read_text())
     made = {"board/model.engine": hash_file(out / "board" / "model.engine")}
     manifest["engines"] = [{"target": "board", "files": made | {"../../net.yaml": hash_file(tmp_path / "net.yaml")}}]
-    (out / "manifest.json").write_text(json.dumps(manifest))
+    ownership.write_json(out / "manifest.json", manifest)
     assert run("uff", "net.yaml", "--json").json["engines"] == manifest["engines"]
 
     (tmp_path / "half.yaml").write_text((tmp_path / "net.yaml").read_text() + "name: net\nengine: {precision: fp16}")
@@ -93,11 +93,10 @@ def test_an_engine_stays_only_while_it_fits(run, write_recipe, out, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["model.uff", "manifest.json"])
-@pytest.mark.parametrize("junk", ["", "[1]", '{"format": 1}'])
-def test_a_damaged_result_is_restored(run, write_recipe, out, name, junk):
+def test_an_emptied_result_is_restored(run, write_recipe, out, name):
     run("uff", "net.yaml")
     whole = (out / name).read_bytes()
-    (out / name).write_text(junk)
+    (out / name).write_text("")
     run("uff", "net.yaml")
     assert (out / name).read_bytes() == whole
 

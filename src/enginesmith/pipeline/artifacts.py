@@ -1,21 +1,20 @@
 """A recipe's folder of results, and the manifest that describes it.
 
-The folder never holds a result that its manifest does not vouch for. Nothing is removed from it but files that an
-earlier manifest lists and that nobody has changed since.
+Nothing in the folder is replaced or removed but files that enginesmith wrote and that nobody has changed since.
 """
 
-import json
 from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
-from enginesmith import files
 from enginesmith.errors import HostError, ModelError, UsageError
+from enginesmith.pipeline import evidence, ownership, portable
 from enginesmith.pipeline.store import Store, fingerprint
 
 FORMAT = 1
 MANIFEST = "manifest.json"
+REPORT = "report.html"
 Manifest = dict[str, Any]
 
 # Results of an earlier build stay valid while these, and the files that both builds made, are the same.
@@ -28,14 +27,14 @@ class Folder:
         self.inputs = {file.resolve() for file in inputs}
 
     def read(self) -> Manifest:
-        """The manifest that is there, or an empty one if it is missing or damaged."""
+        """The manifest that is there, or an empty one if it is missing, damaged or edited."""
+        manifest = ownership.read_json(self.path / MANIFEST)
         try:
-            manifest: Manifest = json.loads(files.read_text(self.path / MANIFEST))
             version = int(manifest["format"])
             if version <= FORMAT:
                 listed(manifest)
                 return manifest
-        except (UsageError, ValueError, LookupError, TypeError, AttributeError):
+        except (ValueError, LookupError, TypeError, AttributeError):
             return {}
         raise UsageError(
             f"{self.path / MANIFEST} is in format {version}, and this release reads format {FORMAT}. "
@@ -47,34 +46,40 @@ class Folder:
         for name in (*sources, MANIFEST):
             if (self.path / name).resolve() in self.inputs:
                 raise UsageError(f"{self.path / name} is an input of this build. Choose another folder with --out.")
-        earlier = self.read()
-        if self._merge(earlier, manifest) == earlier and self._holds(earlier["artifacts"]):
+        manifest, earlier = portable.document(manifest), self.read()
+        ownership.require_free(self.path / REPORT, _is_our_report)
+        if self._update(earlier, manifest) == earlier and self._holds(earlier["artifacts"]):
             return earlier
         with self._locked():
             earlier = self.read()
-            merged = self._merge(earlier, manifest)
+            merged = self._update(earlier, manifest)
             made = manifest["artifacts"]
             due = {name: source for name, source in sources.items() if not self._holds({name: made[name]})}
             self.store.refuse_changed_inputs([made[name] for name in due])
             self._write(earlier, merged, due)
         return merged
 
+    def export(self, sources: Mapping[str, Path]) -> None:
+        """Copy in files that the next manifest will list, such as an engine's."""
+        with self._locked():
+            due = [name for name, source in sources.items() if not self._holds({name: self.store.digest(source)})]
+            self._refuse_to_lose(self.read(), due)
+            self._export(sources)
+
     def lacking(self, manifest: Manifest) -> dict[str, str]:
         """The digests of the manifest's files that are not here."""
         return {name: digest for name, digest in listed(manifest).items() if not self._holds({name: digest})}
 
-    def refuse_to_replace(self, manifest: Manifest, report: str) -> None:
-        """Fail if a manifest from elsewhere would write outside the folder, or over a file that no build wrote."""
-        earlier, own, names = self.read(), {MANIFEST, report}, listed(manifest).keys()
+    def refuse_to_replace(self, manifest: Manifest) -> None:
+        """Fail if a manifest from elsewhere would write outside the folder, or over a file of the user's."""
+        own, names, due = {MANIFEST, REPORT}, listed(manifest).keys(), self.lacking(manifest)
         folders = {str(above) for name in names for above in Path(name).parents}
         if own & names or folders & (own | names):
             raise ModelError("The manifest lists files whose names collide. Check where it came from.")
-        ours = {*own, *listed(earlier)} if earlier else set()
-        for name in (*sorted(own), *self.lacking(manifest)):
+        for name in (*sorted(own), *due):
             if not (self.path / name).parent.resolve().is_relative_to(self.path.resolve()):
                 raise UsageError(f"A link leads {self.path / name} out of its folder. Choose another with --out.")
-            if name not in ours and (self.path / name).exists():
-                raise UsageError(f"No manifest lists {self.path / name}. Move it, or choose another folder with --out.")
+        self._refuse_to_lose(self.read(), due)
 
     def replace(self, manifest: Manifest, sources: Mapping[str, Path]) -> None:
         """Hold a manifest from elsewhere, and nothing of an earlier one. `sources` are the files that are lacking."""
@@ -84,20 +89,30 @@ class Folder:
     def _locked(self) -> AbstractContextManager[None]:
         return self.store.locked(self.store.root / "publish" / fingerprint(str(self.path.resolve())))
 
+    def _refuse_to_lose(self, earlier: Manifest, names: Iterable[str]) -> None:
+        """Fail unless the manifest, the report and these files can all be replaced."""
+        written = {self.path / name: digest for name, digest in listed(earlier).items()}
+        tests = dict.fromkeys(names, lambda path: self.store.digest(path) == written.get(path))
+        tests |= {MANIFEST: lambda _: bool(earlier), REPORT: _is_our_report}
+        ownership.refuse(self.path / name for name in tests if not ownership.is_free(self.path / name, tests[name]))
+
     def _write(self, earlier: Manifest, manifest: Manifest, sources: Mapping[str, Path]) -> None:
+        self._refuse_to_lose(earlier, sources)
         kept = listed(manifest)
         for name, digest in listed(earlier).items():
             if name not in kept:
                 self._remove(name, digest)
         self._export(sources)
-        with files.atomic_write(self.path / MANIFEST) as file:
-            file.write(json.dumps(manifest, indent=2).encode() + b"\n")
+        ownership.write_json(self.path / MANIFEST, manifest)
 
     def _export(self, sources: Mapping[str, Path]) -> None:
         from concurrent.futures import ThreadPoolExecutor
 
         with ThreadPoolExecutor() as pool:
             list(pool.map(self.store.export, sources.values(), [self.path / name for name in sources]))
+
+    def _update(self, earlier: Manifest, manifest: Manifest) -> Manifest:
+        return evidence.keep_failures(earlier, self._merge(earlier, manifest), manifest.get("verification", {}))
 
     def _merge(self, earlier: Manifest, manifest: Manifest) -> Manifest:
         if any(earlier.get(key) != manifest[key] for key in ORIGIN):
@@ -118,7 +133,10 @@ class Folder:
         return (earlier if later else manifest | checked) | {"images": images, "engines": list(engines.values())}
 
     def _is_intact(self, engine: dict[str, Any]) -> bool:
-        return "error" not in engine and self._holds(engine.get("files", {}))
+        """An engine outlasts an edit of a text file beside it, such as its DeepStream config."""
+        made = engine.get("files", {})
+        exact = {name: digest for name, digest in made.items() if not name.endswith((".txt", ".log", ".py"))}
+        return "error" not in engine and self._holds(exact) and all((self.path / name).is_file() for name in made)
 
     def _holds(self, digests: Mapping[str, str]) -> bool:
         return all(
@@ -135,6 +153,15 @@ class Folder:
                 if folder == self.path.resolve() or any(folder.iterdir()):
                     break
                 folder.rmdir()
+
+
+def write_report(path: Path, page: str) -> None:
+    ownership.require_free(path, _is_our_report)
+    ownership.write_markup(path, page)
+
+
+def _is_our_report(path: Path) -> bool:
+    return ownership.is_our_markup(path, b": build report</title>\n<style>\n:root { color-scheme: light dark; --line:")
 
 
 def listed(manifest: Manifest) -> dict[str, str]:

@@ -1,13 +1,10 @@
 """Timing a recipe's engine at several batch sizes and precisions."""
 
-import json
 from collections.abc import Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from enginesmith import files
 from enginesmith.errors import EnginesmithError
-from enginesmith.pipeline import engine, plot
+from enginesmith.pipeline import engine, ownership, plot, portable
 from enginesmith.pipeline.engine_model import EngineModel
 from enginesmith.pipeline.engine_site import Site
 from enginesmith.pipeline.report import basis
@@ -19,6 +16,7 @@ if TYPE_CHECKING:
 Json = dict[str, Any]
 
 FORMAT = 1
+PLOT_START = f'<svg xmlns="http://www.w3.org/2000/svg" width="{plot.WIDTH}" height="'.encode()
 
 
 def bench(
@@ -33,6 +31,9 @@ def bench(
         return [_with(own, precision, batch) for precision in precisions or [own["precision"]] for batch in sizes]
 
     def work(site: Site) -> Json:
+        numbers, picture = (build.folder / "bench" / f"{site.target.slug}.{kind}" for kind in ("json", "svg"))
+        ownership.require_free(numbers, lambda path: {"basis", "rows"} <= ownership.read_json(path).keys())
+        ownership.require_free(picture, lambda path: ownership.is_our_markup(path, PLOT_START))
         report = {
             "format": FORMAT,
             "name": build.name,
@@ -40,12 +41,10 @@ def bench(
             "platform": site.identity,
             "rows": _rows(site, wanted(site), seconds),
         }
-        stem = build.folder / "bench" / site.target.slug
-        written = {f"{stem}.json": json.dumps(report, indent=2) + "\n", f"{stem}.svg": plot.of_benchmark(report)}
-        for path, text in written.items():
-            with files.atomic_write(Path(path)) as file:
-                file.write(text.encode())
-        return report | {"paths": list(written)}
+        recorded = portable.document(report)
+        ownership.write_json(numbers, recorded)
+        ownership.write_markup(picture, plot.of_benchmark(recorded))
+        return report | {"paths": [str(numbers), str(picture)]}
 
     reports = engine.on_each(model, targets, work, wanted, in_turn=True)
     build.publish("onnx")  # so that the build's page shows them

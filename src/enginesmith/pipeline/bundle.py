@@ -3,12 +3,15 @@
 import json
 import shutil
 import zipfile
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from enginesmith import files, progress
 from enginesmith.errors import UsageError
+from enginesmith.pipeline import ownership
 from enginesmith.pipeline.engine_model import EngineModel
+from enginesmith.pipeline.store import fingerprint
 from enginesmith.targets.base import WORKER
 from enginesmith.workers.target import bundled, releases
 from enginesmith.workers.target.settings import complete
@@ -17,6 +20,7 @@ if TYPE_CHECKING:
     from enginesmith.pipeline.build import Build
 
 PACKAGE = "enginesmith_target"
+CHECKSUM = f"{PACKAGE}/checksum"  # of the other members, to tell a bundle that someone has changed
 LIMIT = 2000 << 20  # past 2 GiB a zip needs extensions that Python cannot import from
 MAIN = f"""import os
 import sys
@@ -64,6 +68,7 @@ def write(build: "Build", tensorrt: str | None = None) -> Path:
     texts = {f"{PACKAGE}/{path.name}": path.read_bytes() for path in sorted(WORKER.glob("*.py"))}
     texts |= {"__main__.py": MAIN.encode(), f"{PACKAGE}/{bundled.CONTENTS}": json.dumps(contents, indent=1).encode()}
     destination = build.folder / f"{build.name}.bundle.zip"
+    ownership.require_free(destination, _is_ours)
     with (
         progress.activity(f"Writing {destination}"),
         files.atomic_write(destination) as file,
@@ -74,7 +79,28 @@ def write(build: "Build", tensorrt: str | None = None) -> Path:
         for role, path in members.items():  # not compressed: weights hardly shrink
             with open(path, "rb") as source, archive.open(_entry(f"files/{role}"), "w") as member:
                 shutil.copyfileobj(source, member, 1 << 20)
+        archive.writestr(_entry(CHECKSUM), _checksum(archive))
     return destination
+
+
+def _checksum(archive: zipfile.ZipFile) -> bytes:
+    members = [(each.filename, each.file_size, each.CRC) for each in archive.infolist() if each.filename != CHECKSUM]
+    return fingerprint(members).encode()
+
+
+def _is_ours(path: Path) -> bool:
+    """Bundles of 0.3.0 and earlier have no checksum."""
+    if not zipfile.is_zipfile(path):
+        return False
+    with suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+        if CHECKSUM in (names := archive.namelist()):
+            return archive.read(CHECKSUM) == _checksum(archive)
+        return "__main__.py" in names and {name.partition("/")[0] for name in names} == {
+            "__main__.py",
+            PACKAGE,
+            "files",
+        }
+    return False
 
 
 def _entry(name: str) -> zipfile.ZipInfo:

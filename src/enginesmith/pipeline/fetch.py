@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 from enginesmith import files, progress
 from enginesmith.errors import ModelError, UsageError
-from enginesmith.pipeline import parts
+from enginesmith.pipeline import parts, portable
 from enginesmith.pipeline.store import Entry, Store, copy_file, fingerprint
 from enginesmith.recipe.loading import Location
 
@@ -39,7 +39,7 @@ class Fetcher:
         outer = [*declared, *self._pin(locked.get(outermost))]
         path = location.path or self._download(location, outer, locked.get(outermost))
         shown = str(location.path or location.shown)
-        record = {"source": location.shown}
+        record = {"source": portable.source(location.shown)}
         if location.member:
             record |= {"member": location.member, "archive_sha256": self._admit(path, shown, outer)}
             path = self._unpack(path, location.member, shown)

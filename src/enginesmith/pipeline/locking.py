@@ -1,10 +1,9 @@
 """Pinning a recipe, and proving that it still gives what was pinned."""
 
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from enginesmith import conversion, toolchains
+from enginesmith import conversion, files, toolchains
 from enginesmith.errors import UsageError
 from enginesmith.pipeline import differences, engine
 from enginesmith.pipeline.build import Build
@@ -50,7 +49,7 @@ def reproduce(build: Build, targets: Sequence[str], keep: bool) -> tuple[Lock, l
         raise UsageError(
             f"{build.loaded.path} has no lock to compare with. Run `enginesmith lock {build.loaded.path}`."
         )
-    with tempfile.TemporaryDirectory(prefix="reproduce-", dir=build.store.root) as scratch:
+    with files.scratch_folder(build.store.root) as scratch:
         build.store = Store(Path(scratch, "store"))
         if not keep:
             build.folder = Path(scratch, "results")

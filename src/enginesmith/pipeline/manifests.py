@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from enginesmith import __version__
-from enginesmith.pipeline import artifacts
+from enginesmith.pipeline import artifacts, evidence
 from enginesmith.pipeline.artifacts import Manifest
 from enginesmith.pipeline.store import fingerprint
 
@@ -39,6 +39,9 @@ def describe(build: "Build", until: str) -> Manifest:
         manifest["onnx"] = {key: exported[key] for key in ("converter", "opset", "nodes", "plugins")}
         manifest["notes"] += [note for note in exported["notes"] if note not in manifest["notes"]]
     manifest |= {key: vars(build)[key] for key in ("findings", "verification") if key in vars(build)}
+    if "verification" in manifest and (data := build.sample_data):
+        own = {evidence.OWN_SAMPLES: {"name": data.absolute().name, "sha256": build.store.digest(data)}}
+        manifest["verification"] = {name: report | own for name, report in manifest["verification"].items()}
     toolchain = build.toolchain.describe()
     if build.converter[0] == "nvidia":
         from enginesmith.pipeline import nvidia

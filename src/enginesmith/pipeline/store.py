@@ -23,8 +23,8 @@ if TYPE_CHECKING:
 
 SMALL_FILE = 1 << 21  # hashing this much is as quick as looking its digest up
 CLOCK_STEP_NS = 2 * 10**9  # the coarsest timestamps in use; a younger file could change again and look the same
-# The slow stages. Users' own files stay here, and so does the check of an engine on its target.
-SHARED_STAGES = ("trace", "freeze", "uff", "onnx", "tf2onnx", "check", "verify", "engine")
+# The slow stages. Users' own files and samples stay here, and so does the check of an engine on its target.
+SHARED_STAGES = ("trace", "freeze", "uff", "onnx", "tf2onnx", "check", "made-up-reference", "verify", "engine")
 
 
 class Entry(NamedTuple):
@@ -62,6 +62,7 @@ class Store:
         """A store with a `root` of its own is apart from the shared cache too."""
         self.root = root or paths.cache_dir() / "store"
         self._shared_url = None if root else os.environ.get("ENGINESMITH_SHARED_CACHE")
+        self._is_swept = False
         self._watched: dict[Path, tuple[int, ...]] = {}
         self._watched_by_digest: dict[str, list[Path]] = {}
         self._hashed: dict[tuple[object, ...], str] = {}  # of watched files, which may be too young for a note
@@ -80,6 +81,7 @@ class Store:
         if (entry := self.find(name, key)) and accept(entry):
             return entry
         home = self._home(name, key)
+        self._sweep()
         with self.locked(home):
             if (entry := self.find(name, key)) and accept(entry):
                 return entry
@@ -188,6 +190,16 @@ class Store:
 
         uploads = os.environ.get("ENGINESMITH_SHARED_CACHE_READ_ONLY", "0") in ("", "0")
         return SharedCache(self._shared_url, self, uploads)
+
+    def _sweep(self) -> None:
+        """Remove the entries that killed runs left unfinished, once."""
+        if not self._is_swept:
+            from enginesmith.pipeline import upkeep
+
+            self._is_swept = True
+            for path in list(self.root.glob("*/[0-9a-f]*.partial")):
+                with suppress(OSError):
+                    upkeep.remove(upkeep.Item(path, 0, 0))
 
     def _home(self, name: str, key: Any) -> Path:
         return self.root / name / fingerprint([key, code_version()])

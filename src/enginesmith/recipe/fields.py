@@ -13,7 +13,7 @@ from pydantic import (
     model_validator,
 )
 
-from enginesmith.urls import is_url, public
+from enginesmith.urls import is_url, public, within
 
 FILE_MARK = "$file"
 
@@ -66,6 +66,8 @@ class File(Section):
     def _has_one_place(self) -> "File":
         if (self.path is None) == (self.url is None):
             raise ValueError("needs either `path` or `url`, and not both")
+        if self.path and within(self.path):
+            raise ValueError("has a URL as its `path`. Put it under `url`")
         if self.url and not self.url.lower().startswith(("https://", "http://", "file://")):
             raise ValueError("needs a `url` that starts with https://, http:// or file://")
         if self.url and public(self.url).endswith("://..."):

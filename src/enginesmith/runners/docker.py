@@ -14,6 +14,7 @@ from typing import Any, NoReturn
 
 from enginesmith import paths, progress, toolchains, urls
 from enginesmith.errors import HostError
+from enginesmith.files import scratch_folder
 from enginesmith.runners.base import ENVIRONMENT, WORKERS, Job, Log, Outcome, Result, Runner
 from enginesmith.runners.engine import Engine
 from enginesmith.toolchains import Toolchain, context, environment
@@ -131,10 +132,9 @@ class DockerRunner(Runner):
 
         Packer(packed, protocol=4).dump((function, arguments))
         request = {"call": packed.getvalue().hex(), "result": writes.name}
-        writes.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".", dir=writes.parent) as out:
-            value: Result = self.run(toolchains.load(context.SLIM), "package_call", request, inputs, Path(out))["value"]
-            Path(out, writes.name).replace(writes)
+        with scratch_folder(writes.parent) as out:
+            value: Result = self.run(toolchains.load(context.SLIM), "package_call", request, inputs, out)["value"]
+            (out / writes.name).replace(writes)
         return value
 
     def shell(self, toolchain: Toolchain, words: Sequence[str]) -> NoReturn:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from enginesmith.errors import ModelError, UsageError, suggest
-from enginesmith.pipeline import artifacts, report
+from enginesmith.pipeline import artifacts, portable, report
 from enginesmith.pipeline.artifacts import Manifest
 from enginesmith.sharing import schema
 from enginesmith.sharing.repository import Json, Repository, cut, encode, sha256
@@ -35,6 +35,7 @@ def publish(repository: Repository, folder: Path, manifest: Manifest, version: s
     manifest = manifest | {"engines": [record for record in manifest["engines"] if "error" not in record]}
     name, digests = manifest["name"], artifacts.listed(manifest)
     repository.decode(encode(manifest), "The manifest to be published", schema.Manifest)
+    manifest = portable.document(manifest)  # an earlier release may have written it
     sources = {file: folder / file for file in digests}
     for path in sources.values():
         if not path.resolve().is_relative_to(folder.resolve()):
@@ -51,6 +52,7 @@ def publish(repository: Repository, folder: Path, manifest: Manifest, version: s
                 "A published version never changes: give another --version."
             )
 
+    _require_own_index(repository)
     require_ours(earlier := repository.follow(pointer))
     sent = repository.send(package, sources, digests, f"Uploading {name} {version} to {repository.shown}")
     if not earlier:
@@ -87,7 +89,7 @@ def find(repository: Repository, name: str | None, version: str | None, digest: 
 def download(repository: Repository, release: Release, manifest: Manifest, path: Path) -> None:
     """Make `path` hold the files of `manifest`, all or part of the release's. It is not touched until all are here."""
     folder = artifacts.Folder(repository.store, path, ())
-    folder.refuse_to_replace(manifest, report.FILE)
+    folder.refuse_to_replace(manifest)
 
     def fetch(name: str, digest: str) -> Path:
         def make(entry: Path) -> Json:
@@ -110,12 +112,25 @@ def index(repository: Repository) -> dict[str, list[str]]:
     return dict(found["recipes"])
 
 
+def _require_own_index(repository: Repository) -> None:
+    try:
+        found = repository.document(INDEX, schema.Index)
+    except ModelError:
+        found = {}
+    if found is not None and found.keys() != {"format", "recipes"}:
+        raise UsageError(
+            f"{INDEX} in {repository.shown} would be overwritten, and it is not enginesmith's list of releases. "
+            "Publish to another path, such as a folder within that one, or move the file."
+        )
+
+
 def _write_index(repository: Repository) -> None:
-    names = repository.remote.names
-    recipes = {
-        name: [file.removesuffix(".json") for file in names(f"recipes/{name}") if file != f"{LATEST}.json"]
-        for name in names("recipes")
-    }
+    """Whatever else is kept under recipes/ is left out."""
+    names, recipes = repository.remote.names, {}
+    for name in names("recipes"):
+        versions = [file.removesuffix(".json") for file in names(f"recipes/{name}") if file.endswith(".json")]
+        if LATEST in versions:
+            recipes[name] = [version for version in versions if version != LATEST]
     repository.remote.write(INDEX, encode({"recipes": recipes}))
 
 

@@ -1,5 +1,6 @@
 """The places that hold a repository. Each reads and writes small files, whole, by relative name."""
 
+import hashlib
 import os
 import re
 import tempfile
@@ -41,10 +42,13 @@ def find(url: str) -> Remote:
     """The remote at a path or URL. Nothing is contacted yet."""
     if not url.strip():
         raise UsageError(f"The repository's address is empty. Give {FORMS}.")
-    if not urls.is_url(url):
+    if not urls.within(url):
         return Folder(url)
+    url = url.strip()
     scheme, _, rest = url.partition("://")
     scheme = scheme.lower()
+    if scheme in ("file", "sftp", "ssh") and urls.has_secret(url):
+        raise UsageError(f"A {scheme}:// address takes no password or query. Leave it out; ssh asks, or uses a key.")
     if scheme == "file":
         return Folder(unquote(rest.removeprefix("localhost")))
     if scheme in ("http", "https"):
@@ -163,15 +167,12 @@ class Folder(FileSystem):
     def put(self, system: Any, path: str, content: bytes, replace: bool) -> None:
         if replace:
             return files.write_chunks(Path(path), [content])
-        draft = Path(path).with_name(files.draft_name())
-        try:
-            files.write_chunks(draft, [content])
+        with files.scratch_folder(Path(path).parent) as scratch:
+            (scratch / "file").write_bytes(content)
             try:
-                os.link(draft, path)
+                os.link(scratch / "file", path)
             except OSError:  # the name is taken, or the file system has no hard links
                 system.pipe_file(path, content, mode="create")
-        finally:
-            draft.unlink(missing_ok=True)
 
 
 class S3(FileSystem):
@@ -201,8 +202,6 @@ class Sftp(FileSystem):
     def __init__(self, url: str) -> None:
         from enginesmith.targets import ssh
 
-        if ":" in url.partition("://")[2].rpartition("@")[0]:
-            raise UsageError("An sftp:// address takes no password. Let ssh ask for it, or use a key.")
         self.destination, _ = ssh.split(f"ssh://{url.partition('://')[2]}")
         path = unquote(urlsplit(url).path)
         super().__init__(url, f".{path[2:]}" if f"{path}/".startswith("/~/") else path or ".")
@@ -213,7 +212,9 @@ class Sftp(FileSystem):
         return sftp.OverSsh(self.shown, self.destination)
 
     def put(self, system: Any, path: str, content: bytes, replace: bool) -> None:
-        system.publish(f"{path.rpartition('/')[0]}/{files.draft_name()}", path, content, replace)
+        # The same upload from this machine has the same draft, and so takes over one that a kill left.
+        mark = hashlib.sha256(os.fsencode(f"{os.uname().nodename} {path} ") + content).hexdigest()[:16]
+        system.publish(f"{path.rpartition('/')[0]}/.{mark}.partial", path, content, replace)
 
     def close(self) -> None:
         if self._connection:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from enginesmith import paths, urls
 from enginesmith.errors import EnginesmithError, HostError, UsageError, suggest
@@ -89,6 +89,8 @@ def _named(home: Path) -> dict[str, dict[str, Any]]:
 
 
 def _make(name: str, entry: dict[str, Any], home: Path, images: Mapping[str, str] | None) -> Target:
+    if (url := urls.within(entry["address"])) and urls.has_secret(url):
+        raise UsageError("A target takes no password or query. Leave it out, and use an SSH key or `docker login`.")
     scheme, _, rest = entry["address"].partition("://")
     libraries, python = entry.get("plugin_libraries", []), entry.get("python")
     if scheme.lower() == "local" and not rest:

@@ -9,7 +9,7 @@ import os
 import signal
 import sys
 
-from enginesmith import __version__
+from enginesmith import __version__, urls
 from enginesmith.errors import EnginesmithError, HostError, UsageError, suggest
 from enginesmith.tasks.command import Task, registry, report, reported
 
@@ -56,7 +56,7 @@ def main(words: list[str] | None = None, program: str = "enginesmith") -> int:
         if os.environ.get("ENGINESMITH_DEBUG"):
             raise
         known = _explain(error)
-        message, status = str(known), known.status
+        message, status = urls.redact(str(known), words), known.status
     try:
         print(f"error: {message}", file=sys.stderr)
         if "--json" in words and not reported:

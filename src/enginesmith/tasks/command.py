@@ -5,6 +5,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any, NamedTuple, NoReturn, TypeVar
 
+from enginesmith import urls
 from enginesmith.errors import UsageError, suggest
 
 Function = TypeVar("Function", bound=Callable[..., None])
@@ -19,6 +20,9 @@ COMMON_HELP = {
     "out": "the folder for results (default: artifacts)",
     "json": "print the result as JSON",
 }
+
+# The parameters that take an address, or words for another program. Any other would take a URL for a path.
+MAY_HOLD_URLS = {"url", "target", "command", "words"}
 
 
 class Task(NamedTuple):
@@ -36,6 +40,7 @@ class Task(NamedTuple):
         for parameter in parameters:
             _add_argument(parser, parameter, self.help.get(parameter.name, "").replace("%", "%%"))
         values = vars(parser.parse(words))
+        _refuse_urls(values)
         positional = []
         for parameter in parameters:
             if parameter.kind is parameter.VAR_POSITIONAL:
@@ -76,6 +81,16 @@ def report(result: Any, text: str, as_json: bool) -> None:
 
 def dashed(name: str) -> str:
     return name.rstrip("_").replace("_", "-")
+
+
+def _refuse_urls(values: dict[str, Any]) -> None:
+    for name in sorted(values.keys() - MAY_HOLD_URLS):
+        for word in values[name] if isinstance(values[name], list) else [values[name]]:
+            if isinstance(word, str) and (url := urls.within(word)):
+                step = "Download the file and give its path, or put the address under `url` in a recipe."
+                if name == "recipe" and "url" in values:
+                    step = "Check the order of the arguments."
+                raise UsageError(f"{urls.public(url)} is a URL, and {dashed(name).upper()} takes none. {step}")
 
 
 class _Parser(argparse.ArgumentParser):

@@ -3,9 +3,13 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from enginesmith import urls
 from enginesmith.errors import ModelError, UsageError
 from enginesmith.tasks.command import report, task
+
+HOW_TO_VERIFY = (
+    "Make `enginesmith verify RECIPE` pass (with --samples for your own inputs; a model with plugins needs an engine, "
+    "so give --target), or publish it as it is with --unverified."
+)
 
 
 @task(
@@ -13,6 +17,7 @@ from enginesmith.tasks.command import report, task
     url="the repository: a folder, s3://BUCKET/PATH or sftp://USER@HOST/PATH",
     version="the name to publish under, for ever (default: the start of the build's digest)",
     target="build an engine there first; may be repeated",
+    unverified="publish a build even if it failed its verification or had none; `download` then says so",
 )
 def publish(
     recipe: str,
@@ -23,22 +28,21 @@ def publish(
     runner: str | None = None,
     converter: str | None = None,
     target: Sequence[str] = (),
+    unverified: bool = False,
     out: str | None = None,
     json: bool = False,
 ) -> None:
     """Upload a recipe's verified files, its engines and its manifest to a repository.
 
-    The recipe is first built as far as `verify`. A build's folder is published as it stands.
+    The recipe is first built as far as `verify`. A build's folder is published as it stands, if it was verified.
     """
     import shlex
 
-    from enginesmith.pipeline import artifacts, engine, verify
+    from enginesmith.pipeline import artifacts, engine, evidence
     from enginesmith.pipeline.build import Build
     from enginesmith.pipeline.store import Store
     from enginesmith.sharing import releases, repository
 
-    if urls.is_url(recipe):
-        raise UsageError("The recipe comes first. Write `enginesmith publish RECIPE URL`.")
     if version is not None and releases.check_version(version).lower() == releases.LATEST:
         raise UsageError(f"`{releases.LATEST}` always means the version that was published last. Give another.")
     with repository.opened(url, Store()) as there:
@@ -48,21 +52,23 @@ def publish(
             if weights or converter or target:
                 raise UsageError("--weights, --converter and --target need a recipe. Give that in place of the folder.")
             if "name" not in (manifest := artifacts.Folder(there.store, folder, ()).read()):
-                raise ModelError(f"{folder / artifacts.MANIFEST} is damaged. Build the recipe again.")
+                raise ModelError(f"{folder / artifacts.MANIFEST} is damaged or was edited. Delete it, and build again.")
         else:
             build = Build(recipe, weights, runner, converter, out)
             folder, manifest = build.folder, build.run("verify")
-        verify.raise_failures(manifest.get("verification", {}))
-        if target:
+        if target and (unverified or all(each["passed"] is not False for each in manifest["verification"].values())):
             manifest = build.publish("engine", records := build.engines(target))
             engine.raise_failures(records)
-        result = releases.publish(there, folder, manifest, version)
+        if (doubt := evidence.doubt(manifest)) and not unverified:
+            raise ModelError(f"Nothing was published. {doubt} {HOW_TO_VERIFY}")
+        result = releases.publish(there, folder, manifest, version) | _standing(doubt)
     command = shlex.join(["enginesmith", "download", there.shown, result["name"], "--version", result["version"]])
     lines = [
         f"Published {result['name']} {result['version']}: {len(result['files'])} files, "
         f"{result['sent'] / 1e6:.1f} MB sent",
         result["digest"],
         f"Get it with: {command}",
+        *_warning(doubt),
     ]
     report(result | {"url": there.shown}, "\n".join(lines), json)
 
@@ -88,14 +94,12 @@ def download(
     out: str | None = None,
     json: bool = False,
 ) -> None:
-    """Download a published build into OUT/NAME, and verify every byte. Nothing in it is run."""
-    from enginesmith.pipeline import artifacts
+    """Download a published build into OUT/NAME, and check every byte. Nothing in it is run."""
+    from enginesmith.pipeline import artifacts, evidence
     from enginesmith.pipeline.store import Store
     from enginesmith.recipe import loading
     from enginesmith.sharing import releases, repository
 
-    if recipe and urls.is_url(recipe):
-        raise UsageError("The address comes first. Write `enginesmith download URL RECIPE`.")
     with repository.opened(url, Store()) as there:
         if list_:
             index = releases.index(there)
@@ -119,5 +123,14 @@ def download(
         folder = Path(out or "artifacts").expanduser() / manifest["name"]
         releases.download(there, release, manifest, folder)
     lines = [str(folder / name) for name in (artifacts.MANIFEST, *artifacts.listed(manifest))]
-    result = manifest | {"folder": folder, "digest": f"sha256:{release.digest}"}
-    report(result, "\n".join([*lines, f"Verified against {result['digest']}"]), json)
+    doubt = evidence.doubt(release.manifest)
+    result = manifest | {"folder": folder, "digest": f"sha256:{release.digest}"} | _standing(doubt)
+    report(result, "\n".join([*lines, f"Every byte matches {result['digest']}", *_warning(doubt)]), json)
+
+
+def _standing(doubt: str | None) -> dict[str, object]:
+    return {"verified": doubt is None, "why_unverified": doubt}
+
+
+def _warning(doubt: str | None) -> list[str]:
+    return [f"warning: This build is unverified. {doubt}"] if doubt else []
