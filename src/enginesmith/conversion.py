@@ -17,6 +17,7 @@ class Request(NamedTuple):
     tensorrt: str | None = None  # the target's release, where it is known
     caffe: Mapping[str, Any] | None = None  # a recipe's `source.caffe`: it marks a prototxt, whatever its name
     shapes_only: bool = False  # a Caffe model may lack its weights
+    flags: Mapping[str, bool | float] = {}  # values for a TensorFlow graph's own switches
 
 
 def convert(pb: Path, uff: Path, request: Request) -> "Signature":

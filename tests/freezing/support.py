@@ -26,7 +26,12 @@ def made(mktemp, toolchain, script, *words):
     return folder
 
 
-def frozen(files, source, *arguments, toolchain=None, runner=None, **options):
+def frozen(*arguments, **options):
+    return both(*arguments, **options).entry
+
+
+def both(files, source, *arguments, toolchain=None, runner=None, **options):
+    """The frozen graph's entry, and the original model."""
     store = Store()
     chosen = toolchains.load(toolchain or freeze.toolchain_name(store, files, source))
     return freeze.freeze(store, runner or runners.choose("local"), chosen, files, source, *arguments, **options)
@@ -41,15 +46,14 @@ def frozen_python(weights, definition, toolchain=None, **arguments):
     return frozen({"weights": weights, "python": definition}, source, toolchain=toolchain)
 
 
-def computed(pb, inputs, outputs, scratch, toolchain=toolchains.DEFAULT, **original):
-    """What TensorFlow gives for each output, from {input: samples}."""
+def computed(model, inputs, outputs, scratch, toolchain=toolchains.DEFAULT, **original):
+    """What TensorFlow gives for each output, from {input: samples}. `model` is an original or a frozen graph."""
+    model = TensorFlowModel(model) if isinstance(model, Path) else model
     np.savez(scratch / "inputs.npz", **inputs)
     described = [{"name": name, "shape": None, "compare": {"kind": "tensor"}} for name in outputs]
     signature = {"family": None, "inputs": [], "outputs": described, "reference": original}
     stage = Store(), runners.choose("local"), toolchains.load(toolchain)
-    samples = np.load(
-        reference.reference(*stage, TensorFlowModel(pb), signature, scratch / "inputs.npz").folder / "samples.npz"
-    )
+    samples = np.load(reference.reference(*stage, model, signature, scratch / "inputs.npz").folder / "samples.npz")
     return [samples[f"output/{name}"] for name in outputs]
 
 

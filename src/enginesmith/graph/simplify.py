@@ -1,60 +1,73 @@
 """Passes over a TensorFlow graph that leave only what inference needs, in ops that UFF has."""
 
-from enginesmith.errors import Inexpressible
+from collections.abc import Mapping
+from typing import Any
+
+from enginesmith.errors import Inexpressible, UsageError
 from enginesmith.graph.core import PASS_THROUGH, Graph, Node, split
-from enginesmith.graph.tensor import Tensor
-from enginesmith.workers.tf_predictions import at_inference
+from enginesmith.graph.tensor import CODES, Tensor
+from enginesmith.workers import tf_settings
 
 CARRIES_TRUTH = *PASS_THROUGH, "PlaceholderWithDefault", "Cast", "Squeeze", "LogicalNot", "Switch"
 CONVOLUTIONS = "Conv2D", "DepthwiseConv2dNative"
 
 
-def leave_training(graph: Graph) -> dict[str, bool]:
-    """Give each training flag its value at inference. Returns what was set."""
-    switches = [node for node in graph if node.op == "Switch" and len(node.inputs) == 2 and node.inputs[1] in graph]
-    branches = {_condition(graph, node.inputs[1])[0].name for node in switches}
-    flags = {
-        node.name: bool(at_inference(node.name))
-        for node in graph
-        if node.op in ("Placeholder", "PlaceholderWithDefault")
-        and not node.attrs.get("shape")
-        and (node.name in branches or (node.attrs.get("dtype") == "bool" and _named_as_flag(node.name)))
-    }
-    for name, value in flags.items():
-        graph[name].become("Const", value=Tensor.of([value], "bool", ()))
-    return flags
+class FlagError(UsageError):
+    """A flag is wrong, or those in `missing` need a value."""
+
+    def __init__(self, message: str, missing: list[str] | None = None) -> None:
+        super().__init__(message)
+        self.missing = missing or []
 
 
-def _named_as_flag(name: str) -> bool:
-    return at_inference(name) is not None or "train" in name.lower()
+def for_inference(graph: Graph, flags: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
+    """Fix the flags, take their branches, switch dropout off and prune.
+
+    Returns the entries of the signature's `reference` that make the original do the same, and notes.
+    """
+    settings = tf_settings.Settings(lambda name: _described(graph, name), dict(flags))
+    try:
+        needed = {node.name for node in graph.ordered()}
+        _fix(graph, settings.switches({node.name: node.op for node in graph}))
+        take_branches(graph)
+        leave_out_prints(graph)
+        graph.prune()
+        masks, copies = settings.dropout({node.name: node.op for node in graph})
+        if masks or copies:
+            _fix(graph, settings.fed | {mask.name: settings.kept(mask) for mask in masks})
+            for name in [name for name in copies if graph[name].op in tf_settings.SELECTS]:
+                graph[name].become("Snapshot", [copies[name]])
+            graph.prune()
+        settings.require_values({node.name: node.op for node in graph})
+    except tf_settings.FlagError as error:
+        raise FlagError(str(error), error.missing) from None
+    return settings.summary(needed)
+
+
+def leave_training(graph: Graph) -> dict[str, Any]:
+    return dict(for_inference(graph, {})[0].get("settings", {}))
 
 
 def leave_out_dropout(graph: Graph) -> dict[str, float]:
-    """Make each dropout keep everything, if its rate is an input or drops nothing. Returns those inputs' values."""
-    settings: dict[str, float] = {}
-    for mask in [node for node in graph if node.op in ("Floor", "GreaterEqual")]:
-        # The mask is floor(keep + random) up to TensorFlow 1.13, and random >= rate after that.
-        old = mask.op == "Floor"
-        operands = graph[mask.inputs[0]].inputs[::-1] if old else mask.inputs
-        if len(operands) != 2 or "random_uniform" not in operands[0] or (old and graph[mask.inputs[0]].op[:3] != "Add"):
-            continue
-        setting, value = _chosen(graph, operands[1]), float(old)
-        while setting.op == "Sub" and (one := graph.constant(setting.inputs[0])) and one.values() == [1]:
-            setting, value = _chosen(graph, setting.inputs[1]), 1 - value
-        if setting.op.startswith("Placeholder"):
-            settings[setting.name] = value
-        if setting.name in settings or (setting.op == "Const" and setting.attrs["value"].values() == [value]):
-            mask.become("Const", value=Tensor.of([1], "float32", ()))
-    for name, value in settings.items():
-        graph[name].become("Const", value=Tensor.of([value], "float32", ()))
-    return settings
+    return {}
 
 
-def _chosen(graph: Graph, tensor: str) -> Node:
-    """The node behind a tensor, which a constant condition may pick from two."""
-    node = graph[graph.origin(tensor)]
-    truth = _truth(graph, node.inputs[0]) if node.op in ("Select", "SelectV2") else None
-    return node if truth is None else graph[graph.origin(node.inputs[1 if truth else 2])]
+def _described(graph: Graph, name: str) -> tf_settings.Node:
+    node = graph.nodes.get(name) or Node(name, "")
+    value = node.attrs.get("value") if node.op == "Const" else None
+    scalar = value.values()[0] if isinstance(value, Tensor) and value.size == 1 and value.dtype in CODES else None
+    return tf_settings.Node(node.op, node.inputs, _dtype(node), node.attrs.get("shape"), scalar)
+
+
+def _dtype(node: Node) -> str:
+    return str(next((node.attrs[key] for key in ("dtype", "DstT", "T") if key in node.attrs), "float32"))
+
+
+def _fix(graph: Graph, values: Mapping[str, Any]) -> None:
+    for name, value in values.items():
+        if name in graph and graph[name].op != "Const" and value is not None:
+            dtype = _dtype(graph[name])
+            graph[name].become("Const", value=Tensor.of([int(value) if "int" in dtype else value], dtype, ()))
 
 
 def leave_out_prints(graph: Graph) -> None:

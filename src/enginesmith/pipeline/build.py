@@ -12,6 +12,7 @@ from enginesmith.pipeline import (
     artifacts,
     bare_uff,
     checking,
+    definitions,
     differences,
     freeze,
     manifests,
@@ -66,7 +67,8 @@ class Build:
 
     @cached_property
     def fetched(self) -> dict[str, Fetched]:
-        return {key: self.fetcher.fetch(key, location) for key, location in self.loaded.inputs.items()}
+        architecture = self._source.get("keras", {}).get("architecture", {})
+        return {key: definitions.fetch(self.fetcher, key, at, architecture) for key, at in self.loaded.inputs.items()}
 
     @cached_property
     def files(self) -> dict[str, Path]:
@@ -88,15 +90,17 @@ class Build:
         if caffe := self._source.get("caffe"):
             return self.files[caffe["prototxt"]]
         frozen = self._source.get("frozen") or self._source.get("uff")
-        return self.files[frozen["graph"]] if frozen else self._frozen.folder / "model.pb"
+        return self.files[frozen["graph"]] if frozen else self._frozen.entry.folder / "model.pb"
 
     def outputs(self) -> list[str]:
         """The nodes to convert. If there are none, the converter finds them."""
-        return list(self._frozen.result["outputs"] if self._needs_freezing else self.recipe.get("outputs", ()))
+        return list(self._frozen.entry.result["outputs"] if self._needs_freezing else self.recipe.get("outputs", ()))
 
     @cached_property
     def request(self) -> conversion.Request:
         ((kind, source),) = self._source.items()
+        if kind in ("caffe", "uff") and self.recipe.get("flags"):
+            raise UsageError("Only a TensorFlow or Keras model has switches. Remove `flags` from the recipe.")
         companion = source.get({"frozen": "config", "caffe": "weights"}.get(kind))
         return conversion.Request(
             outputs=self.outputs(),
@@ -105,6 +109,7 @@ class Build:
             plugins=self.recipe.get("plugins", []),
             companion=self.files[companion] if companion else None,
             caffe=self._source.get("caffe"),
+            flags={} if self._needs_freezing else self.recipe.get("flags") or {},
         )
 
     @property
@@ -115,6 +120,11 @@ class Build:
     def caffe(self) -> opencv.Original | None:
         """The original model, if it is Caffe's."""
         return opencv.Original(self.pb(), self.request, self._model_files) if "caffe" in self._source else None
+
+    @property
+    def original(self) -> TensorFlowModel:
+        """The user's own file, if it is TensorFlow's or Keras's."""
+        return self._frozen.original if self._needs_freezing else TensorFlowModel(self.pb())
 
     def uff(self, tensorrt: str | None = None) -> Entry:
         """The entry that holds model.uff. Its result is the model's signature."""
@@ -150,7 +160,7 @@ class Build:
         """The entry that holds model.onnx. Its result is the model's signature. `settings` are `export.Job`'s."""
         job, key = self.export_job(**settings), fingerprint(settings)
         if key not in self._exports:
-            self._exports[key] = entry = onnx.convert(self.store, self.runner, job)
+            self._exports[key] = entry = self._with_state(onnx.convert(self.store, self.runner, job))
             if job.is_uff:  # what the file does not tell
                 known = ("family", "outputs", "preprocessing", "reference")
                 entry.result.update({name: self.uff().result[name] for name in known})
@@ -175,7 +185,7 @@ class Build:
         if self.is_bare_uff:
             return bare_uff.samples(self, wanted, inputs).folder / "samples.npz"
         entry = reference.reference(
-            self.store, self.runner, self.toolchain, TensorFlowModel(self.pb()), wanted, inputs, caffe=self.caffe
+            self.store, self.runner, self.toolchain, self.original, wanted, inputs, caffe=self.caffe
         )
         return entry.folder / "samples.npz"
 
@@ -233,11 +243,14 @@ class Build:
         return frozen if until == "uff" else frozen | {"model.onnx": self.onnx().folder / "model.onnx"}
 
     def describe(self, until: str) -> Manifest:
-        return manifests.describe(self, until)
+        manifest = manifests.describe(self, until)
+        if until != "fetch" and self._needs_freezing:
+            manifest["inputs"] |= definitions.records(self.store, self._frozen.read)
+        return manifest
 
     @property
     def freezing_notes(self) -> list[str]:
-        return list(self._frozen.result["notes"]) if self._needs_freezing else []
+        return list(self._frozen.entry.result["notes"]) if self._needs_freezing else []
 
     def check_expectations(self) -> None:
         if not (expect := self.recipe.get("expect")):
@@ -281,12 +294,14 @@ class Build:
         return {key: str(at.member or at.path or at.shown) for key, at in self.loaded.inputs.items()}
 
     @cached_property
-    def _frozen(self) -> Entry:
+    def _frozen(self) -> freeze.Frozen:
         outputs = self.recipe.get("outputs", [])
         is_edited = bool(self.recipe.get("surgery")) or "config" in self.converter[1]
-        return freeze.freeze(
-            self.store, self.runner, self.toolchain, self._model_files, self._source, outputs, self._shown, is_edited
-        )
+        model = self._model_files, self._source, outputs, self._shown, is_edited, self.recipe.get("flags")
+        frozen = freeze.freeze(self.store, self.runner, self.toolchain, *model)
+        if self.purpose == "build":
+            definitions.require_locked(self.store, frozen.read, self.lock.get("inputs", {}))
+        return frozen
 
     @cached_property
     def _uff(self) -> Entry:
@@ -294,7 +309,12 @@ class Build:
             return bare_uff.convert(self)
         if self.caffe and self.converter[0] == "nvidia":
             raise UsageError("NVIDIA's converter reads no Caffe model. Use the built-in one.")
-        return uff.convert(self.store, self.runner, self.toolchain, self.pb(), self.request, self.converter, self.files)
+        model = self.pb(), self.request, self.converter, self.files
+        return self._with_state(uff.convert(self.store, self.runner, self.toolchain, *model))
+
+    def _with_state(self, entry: Entry) -> Entry:
+        has_state = self._needs_freezing and self._frozen.state
+        return entry._replace(result=entry.result | {"state": self._frozen.state}) if has_state else entry
 
     def _check_graph(self) -> None:
         """A graph that was frozen already is not published unread."""

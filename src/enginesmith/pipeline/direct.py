@@ -32,6 +32,7 @@ class Job(NamedTuple):
     toolchain: str | None = None
     runner: str | None = None
     converter: str | None = None
+    flags: dict[str, bool | float] | None = None
 
 
 def convert(job: Job) -> dict[str, Any]:
@@ -50,6 +51,8 @@ def convert(job: Job) -> dict[str, Any]:
     if write is None:
         raise UsageError(f"The name of {job.destination} tells no format to write. End it in {' or '.join(WRITERS)}.")
     _check_paths(job, kind)
+    if job.flags and (kind in ("caffe", "uff") or (kind == "frozen" and write is _to_pb)):
+        raise UsageError("--flag applies when a TensorFlow or Keras model is frozen or converted. Leave it out.")
     if kind == "uff" and write is not _to_onnx:
         raise UsageError(f"A UFF file can only become ONNX. End the name {job.destination} in .onnx.")
     return write(job, kind)
@@ -91,7 +94,7 @@ def _request(job: Job, kind: str) -> tuple[Path, conversion.Request]:
     if kind == "caffe":
         source, companion = suffixes.caffe_pair(source, companion)
     return source, conversion.Request(
-        job.outputs, job.inputs, companion=companion, caffe={} if kind == "caffe" else None
+        job.outputs, job.inputs, companion=companion, caffe={} if kind == "caffe" else None, flags=job.flags or {}
     )
 
 
@@ -149,6 +152,7 @@ def _build(job: Job, kind: str) -> "Build":
     from enginesmith.recipe.loading import Location
 
     settings = {"name": "model", "outputs": job.outputs, "inputs": job.inputs, "toolchain": job.toolchain}
+    settings |= {"flags": job.flags}
     recipe = improvising.from_model(kind, job.source, _companion(job, kind), settings)
     for path in job.companions:
         if _is_nvidia_config(job, path):

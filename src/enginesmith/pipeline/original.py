@@ -1,9 +1,11 @@
 """Runs the user's own model in its toolchain."""
 
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from enginesmith.pipeline.definitions import Code
 from enginesmith.pipeline.store import Store
 from enginesmith.runners import Runner
 from enginesmith.signature import Signature
@@ -16,17 +18,20 @@ Arrays = dict[str, Any]
 
 
 class TensorFlowModel(NamedTuple):
-    pb: Path
+    path: Path  # a frozen graph, the folder of a checkpoint or a SavedModel, or a Keras model's weights
+    loading: Mapping[str, Any] = {"kind": "frozen"}  # what the worker needs to load it and to set its flags
+    code: Code = Code()
+    shown: Any = None  # what messages call its files
 
     def key(self, store: Store) -> Any:
         """What its results depend on, for a stage's key."""
-        return store.digest(self.pb)
+        return [store.digest(self.path), self.loading, self.code.key(store)]
 
     def run(self, runner: Runner, toolchain: Toolchain, signature: Signature, feeds: list[Arrays]) -> list[Arrays]:
         """For each sample's feeds, the tensors that `samples.fetches` names."""
         from enginesmith import samples
 
-        _, fetched = _ask(runner, toolchain, self.pb, signature, feeds)
+        _, fetched = _ask(runner, toolchain, self, signature, feeds)
         fetches = samples.fetches(signature)
         return [{name: fetched[f"{at}/{n}"] for n, name in enumerate(fetches)} for at in range(len(feeds))]
 
@@ -38,7 +43,7 @@ def probe(
     from enginesmith import samples
 
     feeds, wanted = [samples.feeds(signature, sample)], {"sizes": sizes, "count": count, "step": step}
-    found, fetched = _ask(build.runner, build.toolchain, build.pb(), signature, feeds, probes=wanted)
+    found, fetched = _ask(build.runner, build.toolchain, build.original, signature, feeds, probes=wanted)
     copies = signature["reference"].get("batch", 1)
     return {
         name: ([*(size // copies for size in shape[:1]), *shape[1:]], fetched[f"arr_{at}"])
@@ -47,18 +52,28 @@ def probe(
 
 
 def _ask(
-    runner: Runner, toolchain: Toolchain, pb: Path, signature: Signature, feeds: list[dict[str, Any]], **more: Any
+    runner: Runner,
+    toolchain: Toolchain,
+    model: TensorFlowModel,
+    signature: Signature,
+    feeds: list[dict[str, Any]],
+    **more: Any,
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """The worker's result, and the arrays that it fetched."""
     import numpy as np
 
     from enginesmith import samples
 
-    names, constants = list(feeds[0]), signature["reference"].get("constants", {})
-    request = {"count": len(feeds), "feeds": names, "fetches": samples.fetches(signature), "constants": constants}
+    names, reference = list(feeds[0]), signature["reference"]
+    request = {"state": [], "settings": {}, **model.loading, "shown": model.shown} | more
+    request |= {"count": len(feeds), "feeds": names, "fetches": samples.fetches(signature)}
+    request |= {
+        "constants": reference.get("constants", {}),
+        "masks": [*request.get("masks", ()), *reference.get("masks", ())],
+    }
     with tempfile.TemporaryDirectory(prefix="enginesmith-") as scratch:
         sent, out = Path(scratch, "feeds.npz"), Path(scratch, "out")
         np.savez(sent, **{f"{at}/{n}": fed[name] for at, fed in enumerate(feeds) for n, name in enumerate(names)})
-        result = runner.run(toolchain, "reference", request | more, {"graph": pb, "feeds": sent}, out)
+        result = model.code.run(runner, toolchain, "reference", request, {"path": model.path, "feeds": sent}, out)
         with np.load(out / "fetched.npz") as fetched:
             return result, dict(fetched)

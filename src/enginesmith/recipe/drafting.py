@@ -7,6 +7,7 @@ from pathlib import Path, PurePosixPath
 from enginesmith import export, files
 from enginesmith.conversion import Request
 from enginesmith.errors import ModelError, UsageError
+from enginesmith.graph.simplify import FlagError
 from enginesmith.pipeline import freeze, opencv
 from enginesmith.pipeline.fetch import Fetcher
 from enginesmith.pipeline.store import Store
@@ -90,6 +91,8 @@ class _Reader:
             raise UsageError(f"{self.companion} is no companion for {self.path}. Leave out --with.")
         if self.draft.seed is not None and kind != "caffe":
             raise UsageError("Only a Caffe network's weights can be made up. Leave out --seed.")
+        if self.request.flags and kind in ("caffe", "uff"):
+            raise UsageError("Only a TensorFlow or Keras model has switches. Leave out --flag.")
         {"keras": self._keras, "frozen": self._frozen, "caffe": self._caffe, "uff": self._uff}.get(kind, self._saved)()
         return self.draft
 
@@ -125,6 +128,10 @@ class _Reader:
         try:
             self._describe(job)
             self.draft.pins_ends = not self.draft.family
+        except FlagError as error:
+            if not error.missing:
+                raise
+            self.notes.append(str(error))  # the build asks again
         except ModelError:
             if not (reason := export.obstacle(job)):
                 raise
@@ -219,4 +226,5 @@ class _Reader:
         is_prefix = self.is_named and self.draft.kind == "checkpoint"
         gathered = self._take("path", self.shelf.location(self.name if is_prefix else folder))
         self.draft.toolchain = toolchains.DEFAULT
-        self.draft.inputs, self.draft.outputs = saved_survey.survey(gathered, self.request)
+        self.draft.inputs, self.draft.outputs, notes = saved_survey.survey(gathered, self.request)
+        self.notes += notes

@@ -12,7 +12,7 @@ from enginesmith.conversion import Request
 from enginesmith.errors import ModelError, UsageError
 from enginesmith.formats import wire
 from enginesmith.formats.tensorflow import reader
-from enginesmith.graph import boundary
+from enginesmith.graph import boundary, simplify
 from enginesmith.graph.core import Graph
 from enginesmith.workers import tf_predictions
 
@@ -31,11 +31,11 @@ FUNCTION_CALLS = "StatefulPartitionedCall", "PartitionedCall"
 PIPELINES = "IteratorGetNext", "QueueDequeue"  # freezing puts inputs in their place
 
 
-def survey(folder: Path, request: Request) -> tuple[dict[str, list[int]], list[str]]:
-    """The inputs' sizes and the outputs, as far as they are certain before the model is frozen."""
+def survey(folder: Path, request: Request) -> tuple[dict[str, list[int]], list[str], list[str]]:
+    """The inputs' sizes and the outputs, as far as they are certain before the model is frozen, and notes."""
     meta = _meta_graph(folder)
     if meta is None:
-        return {}, []
+        return {}, [], []
     with tempfile.TemporaryDirectory(prefix="enginesmith-") as scratch:
         Path(scratch, "graph.pb").write_bytes(meta.graph)
         try:
@@ -51,16 +51,28 @@ def survey(folder: Path, request: Request) -> tuple[dict[str, list[int]], list[s
     own = [entry.value.name for entry in sorted(chosen.outputs, key=lambda entry: entry.key)] if chosen else []
     graph.outputs = [name.removesuffix(":0") for name in request.outputs or own]
     if _is_detector(graph) or any(node.op.startswith(PIPELINES) for node in graph):
-        return {}, []
+        return {}, [], []
     graph.outputs = graph.outputs or _likely_outputs(graph)
     boundary.choose_outputs(graph)
+    whole = graph.copy()
     graph.prune()
     if any(node.op in FUNCTION_CALLS for node in graph):
         raise ModelError(
             "The model calls TensorFlow functions, as TensorFlow 2's do. "
             "Export it from TensorFlow 1, or freeze it there with convert_variables_to_constants_v2."
         )
-    return _inputs(graph, request), graph.outputs
+    return _inputs(graph, request), graph.outputs, _open_flags(whole, request)
+
+
+def _open_flags(graph: Graph, request: Request) -> list[str]:
+    """A note on the flags that the build will ask for."""
+    try:
+        simplify.for_inference(graph, request.flags)
+    except simplify.FlagError as error:
+        if not error.missing:
+            raise
+        return [str(error)]
+    return []
 
 
 def _meta_graph(folder: Path) -> Any:

@@ -11,6 +11,7 @@ from enginesmith import documents
 from enginesmith.recipe import sizes
 from enginesmith.recipe.engine import Engine
 from enginesmith.recipe.fields import FILE_MARK, Count, File, Section, Text
+from enginesmith.recipe.flags import value_of
 from enginesmith.recipe.source import Source
 from enginesmith.recipe.surgery import PluginDeclaration, Step
 
@@ -35,6 +36,7 @@ Names = Annotated[
     BeforeValidator(lambda value: [value] if isinstance(value, str) else value),
     WithJsonSchema({"type": ["string", "array"], "items": {"type": "string"}}),
 ]
+Flag = Annotated[bool | int | float, BeforeValidator(value_of)]
 
 
 class Expect(Section):
@@ -80,6 +82,8 @@ class Recipe(Section):
     """Sizes that the model leaves open, by input: without the batch, in the graph's own layout."""
     outputs: Names = []
     """The nodes whose values the engine gives. By default they are read from the model."""
+    flags: dict[Text, Flag] | None = None
+    """Values for the model's own switches and other scalar inputs, such as `is_training`. They override defaults."""
     surgery: list[Step] = []
     """Edits to the graph, in order. With none, SSD and Mask R-CNN graphs are recognised."""
     plugins: list[PluginDeclaration] = []

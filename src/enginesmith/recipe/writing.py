@@ -96,6 +96,8 @@ def _lines(draft: Draft, given: Request, definition: Path) -> Iterator[str]:
         )
     yield ""
     yield from _ends(draft, given)
+    if given.flags:
+        yield from ("flags:", *(f"  {_scalar(name)}: {str(value).lower()}" for name, value in given.flags.items()))
     yield ""
 
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from enginesmith.errors import UsageError
+from enginesmith.recipe import flags
 from enginesmith.tasks.command import report, task
 from enginesmith.tasks.convert import parse_inputs
 
@@ -16,6 +17,7 @@ from enginesmith.tasks.convert import parse_inputs
     out="the recipe to write (default: the model's name, with .yaml)",
     input="sizes that the model leaves open, without the batch, as NAME=28x28x1; may be repeated",
     output="a node or layer to take as an output; may be repeated (default: read from the model)",
+    flag=flags.HELP,
     seed="for a prototxt with no caffemodel: make the weights up from this number, for timing",
 )
 def init(
@@ -25,6 +27,7 @@ def init(
     out: str | None = None,
     input: Sequence[str] = (),
     output: Sequence[str] = (),
+    flag: Sequence[str] = (),
     seed: int | None = None,
     json: bool = False,
 ) -> None:
@@ -46,7 +49,7 @@ def init(
     if path.suffix.lower() not in (".yaml", ".yml"):
         raise UsageError(f"--out names the recipe's file, and {path} is no such name. End it in .yaml.")
     writing.require_free(path)
-    given = Request(list(dict.fromkeys(output)), parse_inputs(input))
+    given = Request(list(dict.fromkeys(output)), parse_inputs(input), flags=flags.parse(flag))
     draft = drafting.draft(source, Path(os.path.expanduser(with_)) if with_ else None, given, seed)
     writing.write(draft, given, path)
 

@@ -18,7 +18,7 @@ from typing import Any, Dict, Iterator, List
 
 import numpy as np
 from protocol import Fault
-from tf_graphs import gist, suggest, tf
+from tf_graphs import UPDATES, ancestors, by_name, gist, suggest, tf
 
 USE_PYTHON = "Give the model as `weights` and an `architecture: {python: FILE}`."
 # Options that Keras 2.4 and later always save, with the values at which they change nothing.
@@ -26,6 +26,43 @@ NEWER_DEFAULTS = {"groups": 1, "keepdims": False, "ragged": False}
 # Each with its stand-in. A random one keeps a variable that was never saved from passing for a constant.
 TRAINING_AIDS = {"initializer": "random_uniform", "regularizer": None, "constraint": None}
 LIBRARY_FILE = re.compile(r"-packages/(keras|tensorflow)(?:_core)?(/[\w/]+)\.py$")
+
+
+def build(request: Dict[str, Any], paths: Dict[str, str]) -> Any:
+    """`paths` has the user's Python, by role."""
+    shown, custom = request["shown"], {}
+    if "custom_objects" in paths:
+        custom = custom_objects(paths["custom_objects"], shown["custom_objects"])
+    if "python" in paths:
+        call = request["function"], request["arguments"], request["weight_shapes"]
+        model = from_python(paths["python"], *call, shown=shown["architecture"])
+    else:
+        model = from_json(request["config"], request["version"] or "", custom, shown["architecture"])
+    if not getattr(model, "outputs", None):
+        raise Fault(
+            "The model in {} does not say what its input is. Give its first layer an `input_shape`, "
+            "or build it from `Input` layers.".format(shown["architecture"])
+        )
+    return model
+
+
+def state_updates(model: Any) -> List[str]:
+    """The nodes that set a stateful layer's variables after each call."""
+    if not model.stateful:
+        return []
+    with tf.control_dependencies(model.outputs):
+        made = [tf.assign(*update) if isinstance(update, tuple) else update for update in model.state_updates]
+    nodes = by_name(model.outputs[0].graph.as_graph_def())
+    own = {tensor.op.name for tensor in model.inputs}
+    names = ancestors(nodes, [getattr(update, "op", update).name for update in made])
+    # A nested model has updates for its own inputs too, which no call runs.
+    return [
+        name
+        for name, node in nodes.items()
+        if name in names
+        and node.op in UPDATES
+        and own.issuperset(need for need in ancestors(nodes, [name]) if nodes[need].op == "Placeholder")
+    ]
 
 
 def from_json(text: str, version: str, custom: Dict[str, Any], shown: str) -> Any:
@@ -176,10 +213,6 @@ def from_python(path: str, name: str, arguments: Dict[str, Any], weight_shapes: 
     with _blaming(path, shown):
         if os.path.isdir(path):
             module_name, _, name = name.rpartition(".")
-            if not module_name:
-                raise Fault("{} is a folder. Name the function in it as `function: module.build`.".format(shown), 2)
-            sys.path.insert(0, path)
-            sys.dont_write_bytecode = True
             module = importlib.import_module(module_name)
         else:
             module = _run_file(path, "definition")
@@ -230,8 +263,5 @@ def _blaming(path: str, shown: str) -> Iterator[None]:
         own = ["{}{}, line {}".format(shown, file[len(path) :], line) for file, line in places if file.startswith(path)]
         step = "Correct that file, or its settings in the recipe."
         if isinstance(error, ImportError):
-            step = (
-                "Only the toolchain's packages can be imported. For a definition in several files, "
-                "name their folder as `python`, with `function: module.build`."
-            )
+            step = "Only the toolchain's packages and the files beside the definition can be imported."
         raise Fault("{}: {}: {}. {}".format((own or [shown])[-1], type(error).__name__, cause, step)) from None

@@ -14,37 +14,47 @@ from tensorflow.python.ops import gen_state_ops, variables
 
 Undrawn = namedtuple("Undrawn", "shape draw")
 
-# The names of layers that the model calls with training=True
-forced = []  # type: List[str]
+NOISE = ("Dropout", "GaussianNoise", "GaussianDropout", "AlphaDropout")
+
+# The names of noise layers that the model calls with training=True
+silenced = []  # type: List[str]
 
 
 def prepare() -> None:
-    random.seed(0)
-    np.random.seed(0)
-    _pin(importlib.import_module("tensorflow.python.keras.backend"), tf.keras.layers.Layer)
-    try:
-        import keras
-    except ImportError:  # a toolchain may have tf.keras alone
-        return
-    _pin(keras.backend.tensorflow_backend, keras.layers.Layer)
-    if hasattr(keras.backend.tensorflow_backend, "tf_utils"):  # 2.3
-        _allow_fixed_phase(keras.backend.tensorflow_backend.tf_utils)
-    else:
+    """For a trace."""
+    keras = prepare_original(same_names=True)
+    if keras and not hasattr(keras.backend.tensorflow_backend, "tf_utils"):
         _skip_training_ops(keras)
 
 
-def _pin(backend: Any, layer_class: Any) -> None:
-    backend.set_learning_phase(0)
-    backend._has_nchw_support = lambda: True  # or a host with no GPU gets transposes around channels-first layers
-    call = layer_class.__call__
+def prepare_original(same_names: bool) -> Any:
+    """For `predict`. With `same_names`, its tensors are named as a trace's are. Returns Keras, if it is there."""
+    random.seed(0)
+    np.random.seed(0)
+    _pin(importlib.import_module("tensorflow.python.keras.backend"), tf.keras.layers, same_names)
+    try:
+        import keras
+    except ImportError:  # a toolchain may have tf.keras alone
+        return None
+    _pin(keras.backend.tensorflow_backend, keras.layers, same_names)
+    if hasattr(keras.backend.tensorflow_backend, "tf_utils"):  # 2.3
+        _allow_fixed_phase(keras.backend.tensorflow_backend.tf_utils)
+    return keras
 
-    def call_for_inference(layer: Any, *inputs: Any, **options: Any) -> Any:
-        if options.get("training") is True:
-            forced.append(layer.name)
+
+def _pin(backend: Any, layers: Any, same_names: bool) -> None:
+    if same_names:
+        backend.set_learning_phase(0)
+        backend._has_nchw_support = lambda: True  # or a host with no GPU gets transposes around channels-first layers
+    call, noise = layers.Layer.__call__, tuple(getattr(layers, name) for name in NOISE)
+
+    def call_without_noise(layer: Any, *inputs: Any, **options: Any) -> Any:
+        if options.get("training") is True and isinstance(layer, noise):
+            silenced.append(layer.name)
             options["training"] = False
         return call(layer, *inputs, **options)
 
-    layer_class.__call__ = call_for_inference
+    layers.Layer.__call__ = call_without_noise
 
 
 class LazyWeight(variables.RefVariable):

@@ -3,6 +3,7 @@
 The weights are not an input, so one trace serves every training of the architecture.
 """
 
+import contextlib
 import os
 import re
 from typing import Any, Dict, List
@@ -12,27 +13,27 @@ import keras_setup
 import protocol
 import tf_graphs
 import tf_inference
+import tf_settings
+import tf_state
+import user_code
 from protocol import Fault
 from tf_graphs import short, tf
 
 
 def trace(request: Dict[str, Any], inputs: Dict[str, str], out: str) -> Dict[str, Any]:
     keras_setup.prepare()
-    model, shown = build(request, inputs), request["shown"]["architecture"]
-    if not getattr(model, "outputs", None):
-        raise Fault(
-            "The model in {} does not say what its input is. Give its first layer an `input_shape`, "
-            "or build it from `Input` layers.".format(shown)
-        )
-    outputs = [short(tensor.name) for tensor in model.outputs]
+    with user_code.entered(request, inputs) as paths, contextlib.ExitStack() as stack:
+        if paths:
+            stack.enter_context(user_code.Recorder(inputs["code"], out))
+        model, shown = keras_models.build(request, paths), request["shown"]["architecture"]
+    outputs, updates = [short(tensor.name) for tensor in model.outputs], keras_models.state_updates(model)
     traced = model.outputs[0].graph
-    graph = tf_graphs.extract(traced.as_graph_def(), outputs)
-    notes = tf_inference.switch_off_training(graph)
-    graph = tf_graphs.extract(graph, outputs)
-    tf_inference.require_inference(graph)
-    if keras_setup.forced:
-        names = ", ".join(sorted(set(keras_setup.forced)))
-        notes.append("These layers are called with training=True, but are frozen for inference: {}.".format(names))
+    graph = tf_graphs.extract(traced.as_graph_def(), outputs + updates)
+    inference = tf_inference.Inference(graph, request["flags"])
+    graph, states = tf_state.prune(graph, outputs, updates)
+    reference, notes = inference.finish(graph, outputs)
+    if keras_setup.silenced:
+        notes.append(tf_settings.live_dropout_note(sorted(set(keras_setup.silenced))))
     if request.get("config"):
         notes += keras_models.unrecorded(request["config"], request["version"])
 
@@ -41,26 +42,20 @@ def trace(request: Dict[str, Any], inputs: Dict[str, str], out: str) -> Dict[str
     loose = [node.name for node in graph.node if node.op in tf_graphs.VARIABLES and node.name not in tensors]
     tensors.update(first_values(traced, loose, shown))
     tf_graphs.freeze_variables(graph, tensors)
+    notes += tf_state.add_inputs(graph, states)
     tf_graphs.save(graph, out, "skeleton.pb")
 
-    places = {node.name: place for place, node in enumerate(graph.node)}
+    carried = {state["variable"] for state in states}
+    places = {node.name: place for place, node in enumerate(graph.node) if node.name not in carried}
+    ends = {"inputs": [tensor.op.name for tensor in model.inputs], "outputs": outputs}
     return {
-        "inputs": [tensor.op.name for tensor in model.inputs if tensor.op.name in places],
+        "inputs": [name for name in ends["inputs"] if name in places] + [state["input"] for state in states],
         "outputs": outputs,
         "layer_outputs": layer_outputs(model, places),
         "layers": [describe(layer, places) for layer in layers],
         "notes": notes,
+        "original": dict(reference, kind="keras", traced=ends, state=states),
     }
-
-
-def build(request: Dict[str, Any], inputs: Dict[str, str]) -> Any:
-    shown, custom = request["shown"], {}
-    if "custom_objects" in inputs:
-        custom = keras_models.custom_objects(inputs["custom_objects"], shown["custom_objects"])
-    if "python" in inputs:
-        call = request["function"], request["arguments"], request["weight_shapes"]
-        return keras_models.from_python(inputs["python"], *call, shown=shown["architecture"])
-    return keras_models.from_json(request["config"], request["version"] or "", custom, shown["architecture"])
 
 
 def blank(variable: tf.Variable) -> Any:

@@ -1,67 +1,155 @@
-"""Runs a frozen graph on the CPU, one sample at a time, for an engine to be compared with."""
+"""Runs the user's own model on the CPU, one sample at a time, for converted models to be compared with.
+
+Nothing that freezing made is used, and nothing is simplified: flags are fed, and TensorFlow takes the branches.
+"""
 
 import os
-from typing import Any, Dict, List
+from typing import Any, Callable, Dict, List
 
 import numpy as np
 import protocol
+import tf_cpu
+import tf_freeze
 import tf_graphs
-import tf_inference
 from protocol import Fault
-from tf_graphs import become, become_constant, gist, source, tf
+from tf_graphs import UPDATES, VARIABLES, become, by_name, gist, short, source, tf
 
-CHANNELS_LAST = {b"NCHW": b"NHWC", b"NCDHW": b"NDHWC"}
-PER_AXIS = ("strides", "ksize", "dilations", "explicit_paddings")
+Arrays = Dict[str, Any]
 
 
 def run(request: Dict[str, Any], inputs: Dict[str, str], out: str) -> Dict[str, Any]:
     """feeds.npz has "SAMPLE/FEED" and fetched.npz gets "SAMPLE/FETCH", all as numbers."""
-    graph = tf.GraphDef()
-    with open(inputs["graph"], "rb") as file:
-        graph.ParseFromString(file.read())
-    for node in graph.node:
-        if node.name in request["constants"]:
-            value = tf.make_tensor_proto(request["constants"][node.name], node.attr["dtype"].type)
-            node.attr["value"].tensor.CopyFrom(value)  # its control input stays, which ties it to its loop
-    tf_inference.switch_off_training(graph)
-    graph = tf_graphs.extract(graph, request["fetches"] + request["feeds"])
-    for node in list(graph.node):
-        if "data_format" in node.attr and node.attr["data_format"].s in CHANNELS_LAST and node.op != "BiasAdd":
-            run_channels_last(graph, node)
-    loaded = tf_graphs.load(graph)
-    del graph
-    session, given, fetched = tf_graphs.session(loaded), np.load(inputs["feeds"]), {}
-    if "probes" in request:
-        feeds = {name: given["0/{}".format(number)] for number, name in enumerate(request["feeds"])}
-        return probe(session, feeds, request["probes"], out)
+    model, given, fetched = LOADERS[request["kind"]](request, inputs), np.load(inputs["feeds"]), {}
     for sample in range(request["count"]):
         feeds = {name: given["{}/{}".format(sample, number)] for number, name in enumerate(request["feeds"])}
-        for number, value in enumerate(run_one(session, request["fetches"], feeds)):
+        if "probes" in request:
+            return probe(model, feeds, request["probes"], out)
+        for number, value in enumerate(run_one(model.predict, feeds, request["fetches"])):
             fetched["{}/{}".format(sample, number)] = value
     np.savez(os.path.join(out, "fetched.npz"), **fetched)
     return {}
 
 
-def probe(session: tf.Session, feeds: Dict[str, Any], wanted: Dict[str, Any], out: str) -> Dict[str, Any]:
+class SessionModel:
+    """A graph in a session. `names` has the graph's own tensor for each that the frozen graph calls otherwise."""
+
+    def __init__(
+        self, graph: tf.GraphDef, request: Dict[str, Any], names: Dict[str, str], kept: List[str], updates: List[str]
+    ) -> None:
+        """`kept` names nodes that load the variables, and `updates` those to run with every call."""
+        self.names, self.updates, self.settings = names, updates, request["settings"]
+        self.states = {
+            state[role] + ":0": state["variable"] for state in request["state"] for role in ("input", "output")
+        }
+        nodes = by_name(graph)
+        for name in set(request["constants"]) & set(nodes):
+            value = tf.make_tensor_proto(request["constants"][name], nodes[name].attr["dtype"].type)
+            nodes[name].attr["value"].tensor.CopyFrom(value)  # its control input stays, which ties it to its loop
+        for mask in request["masks"]:
+            tf_graphs.become_mean(graph, nodes, *mask)
+        ends = [self.states.get(name) or names.get(name, name) for name in request["fetches"] + request["feeds"]]
+        for name in [name for name in ends if source(name) not in nodes]:
+            raise Fault("The original model has no tensor {!r}. Choose other inputs or outputs.".format(short(name)))
+        graph = tf_graphs.extract(graph, ends + kept + updates)
+        self.variables = {node.name: node for node in graph.node if node.op in VARIABLES}
+        if not self.variables:
+            mend_references(graph)
+        tf_cpu.transpose_around(graph)
+        self.session = tf_graphs.session(tf_graphs.load(graph))
+        self.operations = {op.name: op for op in self.session.graph.get_operations()}
+
+    def assign(self, values: Arrays) -> None:
+        with self.session.graph.as_default():
+            given = {name: tf.placeholder(self.variables[name].attr["dtype"].type) for name in values}
+            writes = [tf_freeze.write_variable(self.variables[name], given[name]) for name in values]
+        self.session.run(writes, {given[name]: values[name] for name in values})
+
+    def predict(self, feeds: Arrays, fetches: List[str]) -> List[Any]:
+        plain = [name for name in fetches if name not in self.states]
+        found = dict(zip(plain, self.run(feeds, [self.names.get(name, name) for name in plain])))
+        with self.session.graph.as_default():
+            states = [name for name in fetches if name not in found]
+            reads = {name: tf_freeze.read_variable(self.variables[self.states[name]]) for name in states}
+        found.update(self.session.run(reads))
+        return [found[name] for name in fetches]
+
+    def run(self, feeds: Arrays, fetches: List[Any]) -> Any:
+        fed = {
+            op.name: tf_graphs.unused_input(op.outputs[0])
+            for op in self.operations.values()
+            if op.type == "Placeholder"
+        }
+        fed.update({name: value for name, value in self.settings.items() if name in self.operations})
+        fed.update({short(self.states.get(name) or self.names.get(name, name)): value for name, value in feeds.items()})
+        self.assign({name: fed.pop(name) for name in set(fed) & set(self.variables)})
+        fed = {name if ":" in name else name + ":0": value for name, value in fed.items()}
+        return self.session.run([fetches, self.updates], fed)[0]
+
+
+def mend_references(graph: tf.GraphDef) -> None:
+    """TensorFlow's freezing leaves ops that take a variable where there is now a constant, and cannot load them."""
+    tf_graphs.freeze_variables(graph, {})
+    for node in graph.node:
+        if node.op in UPDATES:
+            dtype = node.attr["dtype" if "dtype" in node.attr else "T"].type
+            become(node, "Identity", node.input[1:], T=dtype)
+
+
+def load_frozen(request: Dict[str, Any], inputs: Dict[str, str]) -> SessionModel:
+    graph = tf.GraphDef()
+    with open(inputs["path"], "rb") as file:
+        graph.ParseFromString(file.read())
+    return SessionModel(graph, request, {}, [], [])
+
+
+def load_saved(request: Dict[str, Any], inputs: Dict[str, str]) -> SessionModel:
+    """A checkpoint or a SavedModel, restored by its own saver."""
+    meta, prefix = tf_freeze.read(request, inputs)
+    saver, graph = meta.saver_def, meta.graph_def
+    tf_freeze.cut_input_pipelines(graph)  # the samples take the place of the training set
+    kept = [saver.restore_op_name, saver.filename_tensor_name] if saver.restore_op_name else []
+    model = SessionModel(graph, request, {}, kept, [])
+    if kept:
+        model.session.run(source(saver.restore_op_name), {saver.filename_tensor_name: prefix})
+    return model
+
+
+def load_keras(request: Dict[str, Any], inputs: Dict[str, str]) -> Any:
+    """Where `predict` cannot do what is asked, a session runs the graph and the weights that Keras has loaded."""
+    from keras_original import KerasOriginal
+
+    original = KerasOriginal(request, inputs)
+    updates, graph = original.updates(), original.graph.as_graph_def()
+    if original.is_whole and not tf_cpu.channels_first(graph):
+        return original
+    model = SessionModel(graph, request, original.names, [], updates)
+    model.assign(original.values(sorted(model.variables)))
+    return model
+
+
+LOADERS = {"frozen": load_frozen, "checkpoint": load_saved, "saved_model": load_saved, "keras": load_keras}
+
+
+def probe(model: SessionModel, feeds: Arrays, wanted: Dict[str, Any], out: str) -> Dict[str, Any]:
     """Some elements of each of the nodes that the graph has, which fetched.npz gets in order, and their shapes."""
     names, fetches = [], []
-    with session.graph.as_default():
-        for op in session.graph.get_operations():
+    with model.session.graph.as_default():
+        for op in model.operations.values():
             size = wanted["sizes"].get(op.name)
-            if size and op.outputs and op.outputs[0].dtype.is_floating and session.graph.is_fetchable(op):
+            if size and op.outputs and op.outputs[0].dtype.is_floating and op.name not in model.variables:
                 flat, count = tf.reshape(op.outputs[0], [-1]), wanted["count"]
                 positions = np.arange(size) if size <= count else np.arange(count) * wanted["step"] % size
                 elements = tf.gather(tf.pad(flat, [[0, 1]]), tf.minimum(positions.astype("int32"), tf.size(flat)))
                 names.append(op.name)
                 fetches.append([tf.shape(op.outputs[0]), elements])
-    results = run_one(session, fetches, feeds)
+    results = run_one(model.run, feeds, fetches)
     np.savez(os.path.join(out, "fetched.npz"), *[elements for _, elements in results])
     return {"nodes": [[name, shape.tolist()] for name, (shape, _) in zip(names, results)]}
 
 
-def run_one(session: tf.Session, fetches: List[Any], feeds: Dict[str, Any]) -> Any:
+def run_one(predict: Callable[[Arrays, List[Any]], Any], feeds: Arrays, fetches: List[Any]) -> Any:
     try:
-        return session.run(fetches, feeds)
+        return predict(feeds, fetches)
     except tf.errors.ResourceExhaustedError:
         raise MemoryError from None
     except (tf.errors.OpError, ValueError) as error:
@@ -71,37 +159,6 @@ def run_one(session: tf.Session, fetches: List[Any], feeds: Dict[str, Any]) -> A
         ) from None
 
 
-def run_channels_last(graph: tf.GraphDef, node: tf.NodeDef) -> None:
-    """TensorFlow has few channels-first kernels for the CPU, so put the channels-last one between transposes."""
-    rank = len(node.attr["data_format"].s)
-    to_last, to_first = [0] + list(range(2, rank)) + [1], [0, rank - 1] + list(range(1, rank - 1))
-    dtype, index = node.attr["T"].type, tf.int32.as_datatype_enum
-
-    def constant(suffix: str, value: Any) -> str:
-        added = graph.node.add(name=node.name + suffix)
-        become_constant(added, tf.make_tensor_proto(value, tf.int32))
-        added.input.extend("^" + source(tensor) for tensor in anchor)  # inside a loop, a constant must join its frame
-        return str(added.name)
-
-    inner = graph.node.add()
-    inner.CopyFrom(node)
-    inner.name = node.name + "/channels_last"
-    inner.attr["data_format"].s = CHANNELS_LAST[node.attr["data_format"].s]
-    for key in PER_AXIS:
-        if key in inner.attr and inner.attr[key].list.i:
-            inner.attr[key].list.i[:] = np.reshape(node.attr[key].list.i, [rank, -1])[to_last].ravel().tolist()
-    data = 2 if "BackpropInput" in node.op else 0
-    anchor = [node.input[data]]
-    order = constant("/to_last", to_last)
-    moved = graph.node.add(name=node.name + "/data")
-    become(moved, "Transpose", [node.input[data], order], T=dtype, Tperm=index)
-    inner.input[data] = moved.name
-    if data:
-        sizes = graph.node.add(name=node.name + "/sizes")
-        become(sizes, "Gather", [node.input[0], order], Tparams=index, Tindices=index)
-        inner.input[0] = sizes.name
-    become(node, "Transpose", [inner.name, constant("/to_first", to_first)], T=dtype, Tperm=index)
-
-
 if __name__ == "__main__":
     protocol.main(run)
+    os._exit(0)  # freeing a large graph, object by object, takes half a second

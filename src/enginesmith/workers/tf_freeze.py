@@ -7,6 +7,7 @@ import protocol
 import tf_graphs
 import tf_inference
 import tf_outputs
+import tf_state
 from google.protobuf import message, text_format
 from protocol import Fault
 from tf_graphs import VARIABLES, gist, short, source, tf
@@ -15,29 +16,36 @@ FOLDER = "model"  # a link to the input, since TensorFlow takes some characters 
 
 
 def freeze(request: Dict[str, Any], inputs: Dict[str, str], out: str) -> Dict[str, Any]:
-    os.symlink(inputs["path"], FOLDER)
-    shown = request["shown"]
+    meta, prefix = read(request, inputs)
     if request["kind"] == "checkpoint":
-        meta, prefix = read_checkpoint(shown)
         # The Object Detection API's exporter lists its outputs here.
         outputs = [short(name) for name in meta.collection_def["inference_op"].node_list.value]
     else:
-        meta = read_saved_model(request["tags"], shown)
-        prefix, outputs = os.path.join(FOLDER, "variables", "variables"), signature_outputs(meta, request, shown)
+        outputs = signature_outputs(meta, request, request["shown"])
     graph = tf.GraphDef()
     graph.CopyFrom(meta.graph_def)
     pipelines = cut_input_pipelines(graph)
-    notes = tf_inference.switch_off_training(graph)
+    inference = tf_inference.Inference(graph, request["flags"])
     outputs = tf_outputs.choose(graph, meta.graph_def, request, outputs)
-    graph = tf_graphs.extract(graph, outputs)
-    tf_inference.require_inference(graph)
-    tf_graphs.freeze_variables(graph, restore(meta, prefix, graph, shown))
+    graph, states = tf_state.prune(graph, outputs)
+    reference, notes = inference.finish(graph, outputs)
+    tf_graphs.freeze_variables(graph, restore(meta, prefix, graph, request["shown"]))
+    notes += tf_state.add_inputs(graph, states)
     tf_graphs.save(graph, out, "model.pb")
     fed = [node.name for node in graph.node if node.op == "Placeholder"]
     notes += [
         "{!r} was fed by an input pipeline, and is now an input.".format(name) for name in fed if name in pipelines
     ]
-    return {"inputs": fed, "outputs": outputs, "notes": notes}
+    original = dict(reference, kind=request["kind"], tags=request["tags"], state=states)
+    return {"inputs": fed, "outputs": outputs, "notes": notes, "original": original}
+
+
+def read(request: Dict[str, Any], inputs: Dict[str, str]) -> Tuple[Any, str]:
+    """The MetaGraphDef, and the prefix of the files that hold its variables."""
+    os.symlink(inputs["path"], FOLDER)
+    if request["kind"] == "checkpoint":
+        return read_checkpoint(request["shown"])
+    return read_saved_model(request["tags"], request["shown"]), os.path.join(FOLDER, "variables", "variables")
 
 
 def cut_input_pipelines(graph: tf.GraphDef) -> List[str]:
@@ -145,6 +153,15 @@ def read_variable(node: tf.NodeDef) -> tf.Tensor:
     if node.op != "VarHandleOp":
         return tensor
     return gen_resource_variable_ops.read_variable_op(tensor, tf.as_dtype(node.attr["dtype"].type))
+
+
+def write_variable(node: tf.NodeDef, value: tf.Tensor) -> Any:
+    from tensorflow.python.ops import gen_resource_variable_ops
+
+    tensor = tf.get_default_graph().get_tensor_by_name(node.name + ":0")
+    if node.op != "VarHandleOp":
+        return tf.assign(tensor, value, validate_shape=False).op
+    return gen_resource_variable_ops.assign_variable_op(tensor, value)
 
 
 if __name__ == "__main__":

@@ -13,12 +13,14 @@ from tf_predictions import VARIABLES, source
 gc.disable()  # a worker is short-lived, and collecting slows the building of a graph
 logging.disable(logging.WARNING)
 
+import numpy as np  # noqa: E402
 import tensorflow as tf  # noqa: E402
 from tensorflow.python.util import deprecation  # noqa: E402
 
 deprecation._PRINT_DEPRECATION_WARNINGS = False  # or it inspects the arguments of every op, logged or not
 
 CARRIERS = ("Switch", "Enter", "Identity")  # what takes a variable into a branch or a loop
+UPDATES = ("Assign", "AssignSub", "AssignAdd", "AssignVariableOp", "AssignSubVariableOp", "AssignAddVariableOp")
 IDLE_AT_INFERENCE = ("exponential_avg_factor", "incompatible_shape_error")
 RESOURCE = tf.resource.as_datatype_enum
 
@@ -88,6 +90,22 @@ def become_constant(node: tf.NodeDef, tensor: Any) -> None:
     node.attr["value"].tensor.CopyFrom(tensor)
 
 
+def become_mean(graph: tf.GraphDef, nodes: Dict[str, tf.NodeDef], name: str, setting: str, is_rate: bool) -> None:
+    """Make a dropout mask the share that it keeps. The tensor `setting` holds that share, or the rest."""
+    mask = nodes[name]
+    held = nodes[source(mask.input[0])].attr["T"].type
+    if is_rate:
+        one = graph.node.add(name=name + "/one")
+        become_constant(one, tf.make_tensor_proto(1, held))
+        one.input.append("^" + source(setting))  # inside a loop, a constant must join its frame
+        become(graph.node.add(name=name + "/kept"), "Sub", [one.name, setting], T=held)
+        setting = name + "/kept"
+    if mask.op == "Cast" and mask.attr["DstT"].type != held:
+        become(mask, "Cast", [setting], SrcT=held, DstT=mask.attr["DstT"].type)
+    else:
+        become(mask, "Identity", [setting], T=held)
+
+
 def freeze_variables(graph: tf.GraphDef, tensors: Dict[str, Any]) -> None:
     """Make each variable a constant that holds its TensorProto, and each read of one a plain op."""
     nodes = by_name(graph)
@@ -95,7 +113,9 @@ def freeze_variables(graph: tf.GraphDef, tensors: Dict[str, Any]) -> None:
     def held_type(node: tf.NodeDef) -> int:
         while node.op in CARRIERS:
             node = nodes[source(node.input[0])]
-        return tensors[node.name].dtype if node.name in tensors else RESOURCE
+        if node.name in tensors:
+            return tensors[node.name].dtype
+        return node.attr["dtype"].type if node.op == "Const" else RESOURCE
 
     for node in list(graph.node):
         if node.op in VARIABLES:
@@ -120,6 +140,14 @@ def session(graph: tf.Graph) -> tf.Session:
     config.graph_options.rewrite_options.disable_meta_optimizer = True
     config.graph_options.optimizer_options.opt_level = tf.OptimizerOptions.L0
     return tf.Session(graph=graph, config=config)
+
+
+def unused_input(tensor: tf.Tensor, count: int = 1) -> Any:
+    """For an input that must be fed though the results should not depend on it. If they do, they are not numbers."""
+    sizes = tensor.shape.as_list() if tensor.shape.ndims else []
+    filler = np.nan if tensor.dtype.is_floating else b"" if tensor.dtype == tf.string else 0
+    shape = [size or (1 if axis else count) for axis, size in enumerate(sizes)]
+    return np.full(shape, filler, tensor.dtype.as_numpy_dtype)
 
 
 def load(graph: tf.GraphDef) -> tf.Graph:

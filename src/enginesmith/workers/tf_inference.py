@@ -1,34 +1,86 @@
-"""Turns a graph that was built for training into the one that it computes at inference."""
+"""Fixes a graph's flags, removes the branches that they shut, and switches dropout off."""
 
-from typing import Dict, List, Optional, Set, Tuple
+from collections import OrderedDict, namedtuple
+from typing import Any, Dict, Iterable, List, Optional, Set, Tuple
 
+import tf_settings
 from protocol import Fault
-from tf_graphs import VARIABLES, become, become_constant, by_name, short, source, tf
-from tf_predictions import at_inference
+from tf_graphs import ancestors, become, become_constant, become_mean, by_name, short, tf
+from tf_settings import SWITCHES, source
 
 Nodes = Dict[str, tf.NodeDef]
+Operands = namedtuple("Operands", "input")
 
-SWITCHES, MERGES = ("Switch", "RefSwitch"), ("Merge", "RefMerge")
+MERGES = ("Merge", "RefMerge")
 READS = ("Identity", "ReadVariableOp")
 COPIES = READS + ("Squeeze", "Cast", "Reshape")
-UPDATES = ("Assign", "AssignSub", "AssignAdd", "AssignVariableOp", "AssignSubVariableOp", "AssignAddVariableOp")
+
+
+class Inference:
+    """Edits the graph in place. What is no longer needed stays in it."""
+
+    def __init__(self, graph: tf.GraphDef, flags: Dict[str, Any]) -> None:
+        self.nodes = by_name(graph)
+        self.saved = {name: Operands(list(node.input)) for name, node in self.nodes.items()}
+        self.settings = tf_settings.Settings(lambda name: described(self.nodes[name]), flags)
+        try:
+            self.fix(self.settings.switches(ops_of(graph)))
+        except tf_settings.FlagError as error:
+            raise Fault(str(error), 2) from None
+        if any(node.op in SWITCHES for node in graph.node):
+            fold_branches(graph, self.nodes)
+            self.nodes = by_name(graph)
+        masks, copies = self.settings.dropout(ops_of(graph))
+        self.fix(self.settings.fed)
+        for mask in masks:
+            become_mean(graph, self.nodes, *mask)
+        for name, tensor in copies.items():
+            become(self.nodes[name], "Identity", [tensor], T=self.nodes[name].attr["T"].type)
+
+    def fix(self, values: Dict[str, Any]) -> None:
+        for name in [name for name in values if name in self.nodes]:
+            dtype = tf.as_dtype(self.nodes[name].attr["dtype"].type)
+            become_constant(self.nodes[name], tf.make_tensor_proto(dtype.as_numpy_dtype(values[name])))
+        for node in self.nodes.values() if values else ():
+            if node.op == "ReadVariableOp" and node.input[0] in values:
+                become(node, "Identity", node.input, T=node.attr["dtype"].type)
+
+    def finish(self, pruned: tf.GraphDef, outputs: Iterable[str]) -> Tuple[Dict[str, Any], List[str]]:
+        """Ask for flags that are still open. Returns how the original model is run, and notes."""
+        self.nodes = by_name(pruned)
+        try:
+            self.settings.require_values(ops_of(pruned))
+        except tf_settings.FlagError as error:
+            raise Fault(str(error), 2) from None
+        reference, notes = self.settings.summary(ancestors(self.saved, [o for o in outputs if source(o) in self.saved]))
+        by_batch = [node.name for node in pruned.node if normalises_by_batch(node)]
+        return reference, notes + [tf_settings.batch_statistics_note(name) for name in by_batch[:1]]
 
 
 def switch_off_training(graph: tf.GraphDef) -> List[str]:
-    """Edit the graph in place, and return a note on each kind of change. What is no longer needed stays in it."""
-    nodes = by_name(graph)
-    ops = {node.op for node in graph.node}
-    notes = set_flags(nodes)
-    if ops.intersection(SWITCHES):
-        fold_branches(graph, nodes)
-        nodes = by_name(graph)
-    if ops.intersection(UPDATES):
-        notes += use_moving_averages(graph, nodes)
-        nodes = by_name(graph)
-        drop_updates(nodes)
-    if "RandomUniform" in ops:
-        notes += remove_dropout(nodes)
-    return notes
+    return Inference(graph, {}).settings.summary(by_name(graph))[1]
+
+
+def require_inference(graph: tf.GraphDef) -> None:
+    pass
+
+
+def ops_of(graph: tf.GraphDef) -> Dict[str, str]:
+    return OrderedDict((node.name, node.op) for node in graph.node)
+
+
+def described(node: tf.NodeDef) -> tf_settings.Node:
+    types = [node.attr[key].type for key in ("dtype", "DstT", "T") if key in node.attr and node.attr[key].type]
+    dtype, shape, value = tf.as_dtype(types[0]).name if types else "", None, None
+    if "shape" in node.attr and not node.attr["shape"].shape.unknown_rank:
+        shape = tuple(dim.size for dim in node.attr["shape"].shape.dim)
+    if (
+        node.op == "Const"
+        and dtype != "string"
+        and all(d.size == 1 for d in node.attr["value"].tensor.tensor_shape.dim)
+    ):
+        value = tf.make_ndarray(node.attr["value"].tensor).item()
+    return tf_settings.Node(node.op, [tensor for tensor in node.input if tensor[0] != "^"], dtype, shape, value)
 
 
 def behind(nodes: Nodes, tensor: str, through: Tuple[str, ...] = COPIES) -> str:
@@ -36,26 +88,6 @@ def behind(nodes: Nodes, tensor: str, through: Tuple[str, ...] = COPIES) -> str:
     while nodes[source(tensor)].op in through:
         tensor = nodes[source(tensor)].input[0]
     return short(tensor)
-
-
-def set_flags(nodes: Nodes) -> List[str]:
-    """Fix each input or variable that chooses between training and inference."""
-    conditions = [node.input[1] for node in nodes.values() if node.op in SWITCHES]
-    conditions += [node.input[0] for node in nodes.values() if node.op in ("Select", "SelectV2")]
-    flags = {source(behind(nodes, tensor, COPIES + SWITCHES + ("LogicalNot",))) for tensor in conditions}
-    branches = {source(behind(nodes, node.input[1])) for node in nodes.values() if node.op in SWITCHES}
-    notes = []
-    for name in sorted(flags):
-        node = nodes[name]
-        if node.op not in ("Placeholder", "PlaceholderWithDefault") + VARIABLES or node.attr["shape"].shape.dim:
-            continue
-        if at_inference(name) is None and not (node.op == "Placeholder" and name in branches):
-            continue
-        value = bool(at_inference(name))
-        dtype = tf.as_dtype(node.attr["dtype"].type)
-        become_constant(node, tf.make_tensor_proto(dtype.as_numpy_dtype(value)))
-        notes.append("The switch {!r} is fixed at {}, for inference.".format(name, value))
-    return notes
 
 
 def truth(nodes: Nodes, tensor: str) -> Optional[bool]:
@@ -115,88 +147,6 @@ def never_run(nodes: Nodes, shut: Set[str]) -> Set[str]:
     return dead
 
 
-def moving_averages(nodes: Nodes) -> Dict[str, str]:
-    """Each batch statistic's variable, found from its update: variable -= (variable - statistic) * rate."""
-    found = {}
-    for update in nodes.values():
-        if not update.op.startswith("AssignSub"):
-            continue
-        variable, change = behind(nodes, update.input[0]), nodes[source(behind(nodes, update.input[1]))]
-        gap = nodes[source(change.input[0])] if change.op == "Mul" else change
-        if gap.op == "Sub" and behind(nodes, gap.input[0]) == variable and not variable.endswith("/biased"):
-            found[short(gap.input[1])] = variable
-    return found
-
-
-def use_moving_averages(graph: tf.GraphDef, nodes: Nodes) -> List[str]:
-    """Make batch normalisation that was built with `training=True` use the averages that it gathered."""
-    averages = moving_averages(nodes)
-    fused = {behind(nodes, tensor, COPIES + ("Mul",)): variable for tensor, variable in averages.items()}
-    changed = 0
-
-    def read(name: str, variable: str) -> str:
-        node = nodes.get(name) or graph.node.add(name=name)
-        dtype = nodes[variable].attr["dtype"].type
-        if nodes[variable].op == "VarHandleOp":
-            become(node, "ReadVariableOp", [variable], dtype=dtype)
-        else:
-            become(node, "Identity", [variable], T=dtype)
-        return name
-
-    for name, node in nodes.items():
-        if normalises_by_batch(node) and name + ":1" in fused and name + ":2" in fused:
-            node.input[3] = read(name + "/moving_mean", fused[name + ":1"])
-            node.input[4] = read(name + "/moving_variance", fused[name + ":2"])
-            node.attr["is_training"].b = False
-            changed += 1
-    for tensor, variable in sorted(averages.items()):
-        statistic = behind(nodes, tensor, ("Identity",))
-        if nodes[source(statistic)].op == "Squeeze" and nodes[source(behind(nodes, statistic))].op == "Mean":
-            read(statistic, variable)  # from tf.nn.moments
-            changed += 1
-    return ["Batch normalisation that was built for training uses its moving averages."] if changed else []
-
-
 def normalises_by_batch(node: tf.NodeDef) -> bool:
     is_fused = node.op in ("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3")
     return is_fused and ("is_training" not in node.attr or node.attr["is_training"].b)
-
-
-def drop_updates(nodes: Nodes) -> None:
-    """Nothing needs to wait for a variable's update any more."""
-
-    def is_update(name: str) -> bool:
-        node = nodes[source(behind(nodes, name, READS))]
-        return node.op in UPDATES or (node.op == "NoOp" and any(is_update(other[1:]) for other in node.input))
-
-    stale = {tensor for node in nodes.values() for tensor in node.input if tensor[0] == "^" and is_update(tensor[1:])}
-    for node in nodes.values():
-        node.input[:] = [tensor for tensor in node.input if tensor not in stale]
-
-
-def remove_dropout(nodes: Nodes) -> List[str]:
-    """Dropout is a scaled tensor times a mask, which is floor(keep + random) or, from 1.14, random >= rate."""
-
-    def is_random(tensor: str) -> bool:
-        node = nodes[source(tensor)]
-        return node.op == "RandomUniform" or (node.op in ("Add", "AddV2", "Mul") and any(map(is_random, node.input)))
-
-    count = 0
-    for node in nodes.values():
-        if node.op != "Mul":
-            continue
-        scaled, mask = nodes[source(node.input[0])], nodes[source(behind(nodes, node.input[1], ("Cast",)))]
-        if scaled.op in ("RealDiv", "Div", "Mul") and mask.op in ("Floor", "GreaterEqual") and is_random(mask.input[0]):
-            become(node, "Identity", scaled.input[:1], T=node.attr["T"].type)
-            count += 1
-    return ["Dropout is removed, for inference."] if count else []
-
-
-def require_inference(graph: tf.GraphDef) -> None:
-    """Refuse a pruned graph that still needs state or batch statistics."""
-    for node in graph.node:
-        if normalises_by_batch(node) or node.op in UPDATES:
-            raise Fault(
-                "{} {!r} works as in training, and the graph does not show what it should do at inference. "
-                "Build the model with training=False, restore its weights and save it again.".format(node.op, node.name)
-            )

@@ -1,7 +1,7 @@
 """Finds the outputs of a graph that may also hold its loss, its optimizer and its saver. It needs no TensorFlow."""
 
 import re
-from typing import Any, Dict, Iterable, List, Optional, Sequence, Set, Tuple
+from typing import Any, Dict, Iterable, List, Sequence, Set, Tuple
 
 Nodes = Dict[str, Any]  # each has a NodeDef's `op` and `input`
 
@@ -10,21 +10,11 @@ WEIGHTED = ("Conv2D", "Conv3D", "DepthwiseConv2dNative", "MatMul", "BatchMatMul"
 HEADS = ("Softmax", "Sigmoid", "Tanh", "BiasAdd", "Add", "AddV2", "MatMul")
 TRAINING_OP = re.compile(r"Apply|Assign|Scatter(Add|Sub|Update)|Summary|^Save|^Restore|Initialized|CrossEntropy")
 GRADIENT = re.compile(r"(^|/)gradients(_\d+)?/")
-MEANS_TRAINING = re.compile(r"train|learning_phase|phase", re.IGNORECASE)
-MEANS_INFERENCE = re.compile(r"(\b|_|is)(test|infer|eval|predict|tst)", re.IGNORECASE)
 
 
 def source(tensor: str) -> str:
     """The node behind an input such as "^name" or "name:1"."""
     return tensor.lstrip("^").split(":")[0]
-
-
-def at_inference(flag: str) -> Optional[bool]:
-    """A switch's value at inference, if its name tells."""
-    word = flag.rsplit("/", 1)[-1]
-    if MEANS_INFERENCE.search(word):
-        return "train" not in word.lower()
-    return False if MEANS_TRAINING.search(word) else None
 
 
 def guess(nodes: Nodes, original: Sequence[Any]) -> Tuple[List[str], bool]:

@@ -23,14 +23,15 @@ STORED_AS = {"float16": "<f2", "float32": "<f4", "float64": "<f8", "int32": "<i4
 NEXT_STEP = "Check that the weights and the architecture are from the same model, with the same settings."
 
 
-def fill(skeleton: Path, layers: list[Traced], path: Path, saved: Description, shown: str, out: Path) -> list[str]:
-    """Write the frozen graph to `out`, and return what the user should be told."""
+def fill(skeleton: Path, layers: list[Traced], path: Path, saved: Description, shown: str, out: Path) -> dict[str, Any]:
+    """Write the frozen graph to `out`. Returns `notes` for the user, and how Keras must be told to load the file."""
     names = match_layers(layers, saved, shown)
-    pairs = {
-        wanted["place"]: (wanted, weight)
+    matched = [
+        pair
         for layer, name in zip(layers, names, strict=True)
-        for wanted, weight in match_weights(layer, saved.layers[name], shown)
-    }
+        for pair in match_weights(layer, saved.layers[name], shown)
+    ]
+    pairs = {wanted["place"]: (wanted, weight) for wanted, weight in matched}
     mapped = files.map_file(path)
 
     def content(wanted: Traced, weight: Weight) -> bytes | memoryview:
@@ -55,7 +56,10 @@ def fill(skeleton: Path, layers: list[Traced], path: Path, saved: Description, s
 
     wire.save(out, chunks())
     unused = [name for name in saved.layers if name not in names]
-    return [f"The weights of {_some(unused)} are not used: the architecture has no such layer."] if unused else []
+    notes = [f"The weights of {_some(unused)} are not used: the architecture has no such layer."] if unused else []
+    is_in_order = [weight for _, weight in matched] == [weight for name in names for weight in saved.layers[name]]
+    keys = None if is_in_order else {wanted["name"]: weight.key for wanted, weight in matched}
+    return {"notes": notes, "by_name": names != list(saved.layers), "weight_keys": keys}
 
 
 def match_layers(layers: list[Traced], saved: Description, shown: str) -> list[str]:

@@ -24,6 +24,7 @@ def load(path: Any, cuda_graph: Optional[bool] = None) -> Session:
     """Load the engine at `path`: its file or folder, or a build's folder, where the one for this machine is chosen.
 
     The session's `record` is the engine's manifest. By default a CUDA graph is used if `tune` chose one.
+    A stateful model's state is carried from call to call, until the session's `reset`.
     """
     engines = _records(os.fspath(path))
     reasons = [mismatch(record["platform"], releases.version(), cuda.describe()) for _, record in engines]
@@ -47,6 +48,7 @@ def load(path: Any, cuda_graph: Optional[bool] = None) -> Session:
     except Refusal as refusal:
         raise Fault(f"{refusal}, for the reason that it printed. {REBUILD}") from None
     session.record = record
+    session.carry(record["model"].get("state", {}), record.get("bindings", []))
     return session
 
 

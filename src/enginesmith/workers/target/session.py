@@ -1,6 +1,6 @@
 """Running an engine. Verification, benchmarks and applications all go through this, so they see the same speed."""
 
-from typing import Any, Callable, Dict, Optional
+from typing import Any, Callable, Dict, List, Optional, Tuple
 
 import numpy as np
 
@@ -27,6 +27,7 @@ class Session:
             shape = [self.batch, *tensor["shape"]] if self.engine.implicit_batch else tensor["shape"]
             array, self.addresses[tensor["name"]] = self.stream.allocate(shape, tensor["dtype"])
             (self.inputs if tensor["input"] else self.outputs)[tensor["name"]] = array
+        self._carried: Dict[str, Tuple[str, List[int]]] = {}
         self._graphs: Dict[int, Optional[Callable[[], None]]] = {}
 
     def __enter__(self) -> "Session":
@@ -40,10 +41,22 @@ class Session:
         self.stream.close()
         self.engine.close()
 
+    def carry(self, state: Dict[str, str], bindings: List[Dict[str, Any]]) -> None:
+        """From now on, feed each input in `state` from its output's last value, starting at zero."""
+        orders = {binding["name"]: binding.get("permutation") or [] for binding in bindings}
+        self._carried = {name: (output, orders[name]) for name, output in state.items()}
+        self.reset()
+
+    def reset(self) -> None:
+        """Set a stateful model's state to zero, as for a new sequence."""
+        for name in self._carried:
+            self.inputs[name][...] = 0
+
     def run(self, inputs: Any, at_once: Optional[int] = None) -> Arrays:
         """Outputs by name for `inputs`: arrays by name, or a lone array. Batch first, of any length.
 
-        They go through the engine in full batches, or `at_once` at a time.
+        They go through the engine in full batches, or `at_once` at a time. Each place in the batch has its own state,
+        which is carried over unless it is among the `inputs`.
         """
         arrays, step = self._checked(inputs), min(at_once or self.batch, self.batch)
         total = len(next(iter(arrays.values())))
@@ -65,6 +78,11 @@ class Session:
         self.launcher(count or self.batch, self.cuda_graph)()
         self.download()
         self.stream.wait()
+        for name, (output, order) in self._carried.items():
+            state = self.outputs[output][:count]
+            if order:  # the input is planar
+                state = state.transpose([0, *(axis + 1 for axis in order)])
+            self.inputs[name][:count] = state.reshape(len(state), *self.inputs[name].shape[1:])
 
     def upload(self) -> None:
         for name, array in self.inputs.items():
@@ -100,10 +118,11 @@ class Session:
         return launch
 
     def _checked(self, inputs: Any) -> Arrays:
-        if not isinstance(inputs, dict) and len(self.inputs) == 1:
-            inputs = dict.fromkeys(self.inputs, inputs)
-        if not isinstance(inputs, dict) or set(inputs) != set(self.inputs):
-            raise Fault(f"The engine's inputs are {', '.join(self.inputs)}. Give an array for each, by name.", USAGE)
+        needed = [name for name in self.inputs if name not in self._carried]
+        if not isinstance(inputs, dict) and len(needed) == 1:
+            inputs = dict.fromkeys(needed, inputs)
+        if not isinstance(inputs, dict) or not set(needed) <= set(inputs) <= set(self.inputs):
+            raise Fault(f"The engine's inputs are {', '.join(needed)}. Give an array for each, by name.", USAGE)
         arrays = {name: np.asarray(value) for name, value in inputs.items()}
         for name, array in arrays.items():
             wanted = self.inputs[name]
