@@ -34,8 +34,15 @@ def draw(signature: Signature, count: int, seed: int) -> dict[str, Array]:
         values = random.uniform(low, high, (count, *entry["shape"]))
         if signature["family"] and entry["layout"]:
             _paint(values, entry, random)
-        drawn[entry["name"]] = (values if "float" in entry["dtype"] else np.floor(values)).astype(entry["dtype"])
+        drawn[entry["name"]] = (values if is_real(entry) else np.floor(values)).astype(entry["dtype"])
     return drawn
+
+
+def is_real(entry: Input) -> bool:
+    """Whether the original takes fractions. A float that indexes a table has a range from 0 to its number of rows."""
+    low, high = entry["sample_range"]
+    is_index = low == 0 and high > 1 and not entry["layout"]
+    return "float" in entry.get("original_dtype", entry["dtype"]) and not is_index
 
 
 def _paint(images: Array, entry: Input, random: np.random.RandomState) -> None:
@@ -51,7 +58,8 @@ def _paint(images: Array, entry: Input, random: np.random.RandomState) -> None:
 def feeds(signature: Signature, inputs: Mapping[str, Array]) -> dict[str, Array]:
     """What to feed the original graph, by tensor."""
     reference, count = signature["reference"], len(next(iter(inputs.values())))
-    fed = {_original(signature, name): values for name, values in inputs.items()}
+    whole = {entry["name"] for entry in signature["inputs"] if entry.get("unbatched")}
+    fed = {_original(signature, name): values[0] if name in whole else values for name, values in inputs.items()}
     fed |= {_ported(name): np.zeros((count, *shape), "float32") for name, shape in reference.get("zeros", {}).items()}
     if "meta" in reference:
         for name, values in ((mask_rcnn.META, reference["meta"]), (mask_rcnn.ANCHORS, anchors(*reference["size"]))):

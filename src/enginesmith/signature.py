@@ -3,7 +3,7 @@
 Shapes leave out the batch axis. A permutation lists, for each axis of its result, the axis it is taken from.
 """
 
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict
 
 
 class Registration(TypedDict):
@@ -22,14 +22,22 @@ class Input(TypedDict):
     layout: Literal["NHWC", "NCHW"] | None  # None where the graph does not treat it as an image
     register: Registration
     sample_range: list[float]  # made-up samples are drawn from [low, high)
+    original_dtype: NotRequired[str]  # the model's own type, where the file takes another
+    unbatched: NotRequired[bool]  # the model's tensor has no batch axis, so `shape` is all of it
 
 
 class Output(TypedDict):
     name: str
     dtype: str
-    shape: list[int]  # as in the original model; the parser may add or drop axes of size 1
+    shape: list[int]  # as in the original model; the parser may add or drop axes of size 1. -1 depends on the data.
+    unbatched: NotRequired[bool]
     # How two results are compared:
-    #   {"kind": "tensor"}. A sigmoid's has "noise", the error that it may have however small its result.
+    #   {"kind": "tensor"}, which turns out to be classes, masks or detections if the results and these hints say so:
+    #       "noise"       for a sigmoid, the error that it may have however small its result
+    #       "origin"      its last operation: "choice" (as ArgMax), "rounding" (other integers), "linear" or "other"
+    #       "suppressed"  it comes after a non-maximum suppression
+    #       "step", "roundings"  for a fake-quantised graph, the last step, and how many roundings lead to the output
+    #       "constant"    it does not depend on the inputs' values
     #   {"kind": "detections", "label": 1, "score": 2, "box": [3, 4, 5, 6]}: rows in any order; these are columns.
     #       A row whose score is 0 is unused. With "keeps_outside", a plugin gives rows to boxes outside the image.
     #   {"kind": "per_detection", "of": NAME}: entry i of the first axis belongs to row i of output NAME.

@@ -36,7 +36,7 @@ def test_an_engine_is_built_verified_and_described(project, board):
     assert project.plan_facts(record)["workspace"] == 1 << 30
     assert all(hash_file(project.results / name) == digest for name, digest in record["files"].items())
     assert "trtexec --loadEngine=model.engine --batch=1" in text
-    assert "output agrees with the original on 4 samples" in text
+    assert "output agrees with the original on 9 samples" in text
 
 
 def test_a_second_build_starts_no_worker_and_an_upgrade_rebuilds(project, board, monkeypatch):
@@ -59,10 +59,10 @@ def test_a_target_with_no_uff_parser_builds_from_onnx(project, board):
 
 def test_planar_input_and_a_batch_larger_than_the_samples(project, board):
     project.targets(board=board())
-    project.recipe(input_layout="Planar", batch=6)
+    project.recipe(input_layout="Planar", batch=12)
     record = project.build()
     assert shapes(record) == {"input": ([4, 6, 5], "NCHW"), "output": (SHAPE, None)}
-    assert record["verification"]["samples"] == 6
+    assert record["verification"]["samples"] == 9
 
 
 def test_an_engine_that_is_right_only_on_full_batches_is_not_delivered(project, board):

@@ -32,22 +32,25 @@ def convert(build: "Build") -> Entry:
 
 def samples(build: "Build", signature: Any, inputs: Path | None) -> Entry:
     """Like `reference.reference`, from the file as it came."""
+    from enginesmith.pipeline import reference
 
     def make(folder: Path) -> Json:
         import tempfile
 
-        from enginesmith.pipeline import comparing, reference
+        from enginesmith.pipeline import comparing
 
-        given = reference.given_or_drawn(signature, inputs)
+        def run(given: Json) -> Json:
+            found = comparing.run(onnx, given)
+            return {entry["name"]: found[entry["name"]].reshape(-1, *entry["shape"]) for entry in signature["outputs"]}
+
         with tempfile.TemporaryDirectory(prefix="enginesmith-") as scratch, progress.activity("Running the UFF file"):
             onnx = Path(scratch, "model.onnx")
             export.convert(export.Job(build.pb(), build.request, is_uff=True), onnx)
-            found = comparing.run(onnx, given)
-        outputs = {entry["name"]: found[entry["name"]].reshape(-1, *entry["shape"]) for entry in signature["outputs"]}
-        return reference.save(folder, given, outputs)
+            return reference.save(folder, reference.results(signature, inputs, run))
 
     shapes = [[entry["name"], entry["shape"]] for entry in (*signature["inputs"], *signature["outputs"])]
-    return build.store.stage("reference", [_key(build), shapes, inputs and build.store.digest(inputs)], make)
+    source = build.store.digest(inputs) if inputs else signature["preprocessing"]
+    return build.store.stage(reference.stage_name(inputs), [_key(build), shapes, source], make)
 
 
 def _key(build: "Build") -> list[Any]:

@@ -12,7 +12,10 @@ from enginesmith.errors import ModelError
 from enginesmith.graph.core import Node
 from enginesmith.graph.facts import Facts
 from enginesmith.pipeline import original
-from enginesmith.workers.target.compare import compare, relative_errors
+from enginesmith.workers.target import sample_file
+from enginesmith.workers.target.compare import compare, take
+from enginesmith.workers.target.job_tensors import relative_errors
+from enginesmith.workers.target.settings import Limits
 
 if TYPE_CHECKING:
     from enginesmith.pipeline.build import Build
@@ -25,27 +28,38 @@ PROBED, STEP = 4096, 1_000_003
 DTYPES = {"tensor(float)": "float32", "tensor(double)": "float64"}
 
 
-def run(path: Path, inputs: Arrays) -> Arrays:
-    """An ONNX file's outputs for a batch of inputs, each of which it is given alone."""
+def run(path: Path, inputs: Arrays, mixed: bool = False) -> Arrays:
+    """An ONNX file's flattened outputs for a batch of inputs, each of which it is given alone.
+
+    A fixed batch is filled with copies of one sample. If `mixed`, it is filled with different ones, starting over where
+    they run out, and every result is returned.
+    """
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4  # what fails is raised too
+    options.add_session_config_entry("session.disable_quant_qdq", "1")  # those fusions round in their own way
     try:
         session = onnxruntime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
         wanted, count = session.get_inputs(), len(next(iter(inputs.values())))
         given = _by_name(inputs, [entry.name for entry in wanted], "input")
-        copies = next((entry.shape[0] for entry in wanted if isinstance(entry.shape[0], int)), 1)
-        results = []
-        for at in range(count):
-            feeds = {entry.name: _fitted(given[entry.name][[at] * copies], entry) for entry in wanted}
-            results.append([np.reshape(value, (copies, -1))[0] for value in session.run(None, feeds)])
+        batched = [entry for entry in wanted if len(entry.shape) != given[entry.name].ndim - 1]
+        size = next((entry.shape[0] for entry in batched if entry.shape and isinstance(entry.shape[0], int)), 1)
+        results: list[Any] = []
+        for start in range(0, count, size if mixed else 1):
+            places = [(start + at * mixed) % count for at in range(size)]
+            feeds = {
+                entry.name: _fitted(given[entry.name][places if entry in batched else start], entry) for entry in wanted
+            }
+            rows = [np.split(np.ravel(value), size) for value in session.run(None, feeds)]
+            results += list(zip(*rows, strict=True))[: size if mixed else 1]
     except (ModelError, MemoryError):
         raise
     except Exception as error:  # onnxruntime's errors have no base of their own
         reason = " ".join(str(error).split())[:400].rstrip(".")
         raise ModelError(f"onnxruntime cannot run the model: {reason}. Convert it again.") from None
-    return {entry.name: np.stack([found[at] for found in results]) for at, entry in enumerate(session.get_outputs())}
+    outputs = zip(session.get_outputs(), zip(*results, strict=True), strict=True)
+    return {entry.name: sample_file.stack(values) for entry, values in outputs}
 
 
 def _by_name(arrays: Arrays, names: list[str], role: str) -> Arrays:
@@ -65,17 +79,13 @@ def _fitted(values: Any, entry: Any) -> Any:
     """A file may take an image channels-first that the model takes channels-last."""
     if values.ndim == 4 and list(values.shape[1:]) != entry.shape[1:] == [values.shape[axis] for axis in (3, 1, 2)]:
         values = values.transpose(0, 3, 1, 2)
-    return values.astype(DTYPES.get(entry.type) or entry.type.removeprefix("tensor(").rstrip(")"))
+    return np.asarray(values).astype(DTYPES.get(entry.type) or entry.type.removeprefix("tensor(").rstrip(")"))
 
 
 class Comparison:
-    def __init__(self, build: "Build", signature: Json, samples: Path, tolerance: Json) -> None:
-        self.build, self.signature, self.tolerance = build, signature, tolerance
-        with np.load(samples) as data:
-            self.inputs, self.expected = (
-                {entry["name"]: data[f"{role}/{entry['name']}"] for entry in signature[f"{role}s"]}
-                for role in ("input", "output")
-            )
+    def __init__(self, build: "Build", signature: Json, samples: Path, limits: Limits) -> None:
+        self.build, self.signature, self.limits = build, signature, limits
+        self.inputs, self.expected, _ = sample_file.for_precision(sample_file.read(str(samples)), signature, "fp32")
 
     def report(self, path: Path, job: export.Job | None) -> Json:
         with tempfile.TemporaryDirectory(prefix="enginesmith-") as scratch:
@@ -84,9 +94,9 @@ class Comparison:
                 job = _with_the_files_sizes(job)
                 export.convert(job, onnx)
                 path = onnx
-            actual = _by_name(run(path, self.inputs), list(self.expected), "output")
-            report = compare(self.signature, self.expected, actual, self.tolerance)
-            if job and not report["passed"] and not self.build.is_bare_uff:
+            actual = _by_name(run(path, self.inputs, mixed=not job), list(self.expected), "output")
+            report = compare(self.signature, self.expected, actual, *self.limits)
+            if job and report["passed"] is False and "outputs" in report and not self.build.is_bare_uff:
                 with progress.activity("Looking for the first node that differs"):
                     report["divergence"] = self._trace(job, onnx, actual, report)
         return report
@@ -95,7 +105,7 @@ class Comparison:
         """The first node that differs and that a failed output depends on through no node that agrees."""
         facts = export.read(job)[0]
         errors = self._errors(job, onnx, facts, self._failing_sample(actual))
-        agreeing = {name for name, error in errors.items() if error <= self.tolerance["tensors"]}
+        agreeing = {name for name, error in errors.items() if error <= self.limits.tolerance["tensors"]}
         failed = [name for name, found in report["outputs"].items() if found["problem"] and name in facts.graph]
         suspects = set(failed or facts.graph.outputs)
         nodes = [node for node in facts.graph.ordered() if not facts[node.name].constant]
@@ -114,10 +124,10 @@ class Comparison:
 
     def _failing_sample(self, actual: Arrays) -> Arrays:
         def only(arrays: Arrays, at: int) -> Arrays:
-            return {name: values[at : at + 1] for name, values in arrays.items()}
+            return {name: take(values, [at]) for name, values in arrays.items()}
 
         def fails(at: int) -> bool:
-            found = compare(self.signature, only(self.expected, at), only(actual, at), self.tolerance)["outputs"]
+            found = compare(self.signature, only(self.expected, at), only(actual, at), *self.limits)["outputs"]
             return any(output["problem"] for output in found.values())
 
         return only(self.inputs, next(filter(fails, range(len(next(iter(actual.values()))))), 0))

@@ -2,12 +2,13 @@
 
 import os
 import tempfile
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from enginesmith import files, progress
 from enginesmith.errors import HostError, ModelError
-from enginesmith.pipeline import checking
+from enginesmith.pipeline import checking, output_hints
 from enginesmith.pipeline.engine_model import EngineModel
 from enginesmith.pipeline.store import Entry, fingerprint
 from enginesmith.targets.base import LOG, Target, as_errors
@@ -33,6 +34,11 @@ class Site:
 
     def check(self, choices: Json) -> None:
         """Refuse at once what the target cannot build. Only it can tell which plugins the recipe's libraries add."""
+        if varying := [entry["name"] for entry in self.model.signature["outputs"] if -1 in entry["shape"]]:
+            raise ModelError(
+                f"The size of the output {varying[0]!r} depends on the data, and an engine's outputs have fixed sizes. "
+                "Pad it in the model, or choose outputs that come before it."
+            )
         plugins = [] if self.model.libraries else self.model.signature["plugins"]
         with as_errors():
             preflight.check(self.facts, self.model.format, {"plugins": plugins}, complete(choices))
@@ -72,7 +78,7 @@ class Site:
     def verify(self, engine: Entry, choices: Json) -> Json:
         """The report of running the plan, loaded afresh, on the samples."""
         samples = self.store.digest(self.model.samples)
-        key = [engine.digests[PLAN], samples, complete(choices), self.model.signature["outputs"]]
+        key = [engine.digests[PLAN], samples, complete(choices), self._judged["outputs"]]
         return self.store.stage(
             "verification",
             [*key, self.identity],
@@ -116,7 +122,12 @@ class Site:
         written = {f"{place}/{name}": self.store.digest(source) for name, source in sources.items()}
         return {"target": self.target.name, "folder": place, **record, "files": written}
 
+    @cached_property
+    def _judged(self) -> Json:
+        return output_hints.added(self.model.build, self.model.signature)
+
     def _run(self, engine: Entry, choices: Json, out: Path, **more: Any) -> Json:
         job = self.model.job | more | {"settings": complete(choices), "bindings": engine.result["bindings"]}
+        job["signature"] = self._judged
         sent = self.model.libraries | {"engine": engine.folder / PLAN, "samples": self.model.samples}
         return self.target.run(job, sent, out)

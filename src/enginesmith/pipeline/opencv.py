@@ -3,7 +3,7 @@
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from enginesmith.conversion import Request
 from enginesmith.pipeline.store import Store
@@ -11,10 +11,13 @@ from enginesmith.runners import Runner
 from enginesmith.signature import Signature
 from enginesmith.toolchains import Toolchain
 
+if TYPE_CHECKING:
+    from enginesmith.workers.target.sample_file import Samples
+
 TOOLCHAIN = "opencv"
 SCORE = 2  # the column
 GAINS = 1, 4, 16, 64, 128
-ENOUGH_DETECTIONS = 20
+ENOUGH_DETECTIONS = 2
 Arrays = dict[str, Any]
 
 
@@ -27,18 +30,24 @@ class Original(NamedTuple):
         digests = {name: store.digest(path) for name, path in self.files.items()}
         return [digests, self.request._asdict() | {"companion": None}]
 
-    def run_made_up(self, runner: Runner, toolchain: Toolchain, signature: Signature, drawn: Arrays) -> list[Arrays]:
-        """Inputs and outputs for samples from -1 to 1, which are made larger until a detector finds enough in them.
+    def detect_in_made_up(
+        self, runner: Runner, toolchain: Toolchain, signature: Signature, count: int | None
+    ) -> "Samples":
+        """Results for photos from -1 to 1, whose values are made larger until the detector is confident of enough.
 
         A deploy prototxt does not say whether the network takes pixels as they are or scaled down.
         """
+        from enginesmith.pipeline import made_up
+        from enginesmith.workers.target.box_matching import CONFIDENT
+
         rows = [entry["name"] for entry in signature["outputs"] if entry["compare"]["kind"] == "detections"]
-        tried = []
+        drawn, tried = made_up.draw(signature, count), []
         for gain in GAINS:
-            given = {name: values * gain for name, values in drawn.items()}
+            given = {name: values * gain for name, values in drawn.inputs.items()}
             outputs = self.run(runner, toolchain, given)
-            tried.append((sum((outputs[name][..., SCORE] > 0).sum() for name in rows), [given, outputs]))
-            if not rows or tried[-1][0] >= ENOUGH_DETECTIONS:
+            confident = sum((outputs[name][..., SCORE] >= CONFIDENT).sum() for name in rows)
+            tried.append((confident, drawn._replace(inputs=given, outputs=outputs)))
+            if confident >= ENOUGH_DETECTIONS:
                 break
         return max(tried, key=lambda trial: trial[0])[1]
 

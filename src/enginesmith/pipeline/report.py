@@ -9,11 +9,12 @@ from typing import Any
 from enginesmith import files
 from enginesmith.pipeline import bare_uff, plot
 from enginesmith.pipeline.store import fingerprint
+from enginesmith.workers.target.delivery import measured
 
 Json = dict[str, Any]
 FILE = "report.html"
 POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
-OUTCOMES = {True: ("good", "agrees"), False: ("bad", "disagrees"), None: ("open", "not checked")}
+OUTCOMES = {True: ("good", "agrees"), False: ("bad", "disagrees"), None: ("open", "not verified")}
 SEVERITIES = {"error": "bad", "warning": "open", "note": "plain"}
 STYLE = """
 :root { color-scheme: light dark; --line: #8884; }
@@ -103,6 +104,8 @@ def _headline(manifest: Json) -> Iterator[Html]:
     passed = [report["passed"] for report in manifest.get("verification", {}).values()]
     if False in passed:
         kind, text = "bad", "The converted model failed its check on the CPU"
+    elif None in passed and not any("verification" in record for record in engines):
+        kind, text = "open", "Not verified"
     elif failed := [record["target"] for record in engines if "error" in record]:
         kind, text = "bad", f"No engine for {', '.join(failed)}"
     elif engines and all(record["verification"]["passed"] for record in engines):
@@ -139,8 +142,8 @@ def _verification(manifest: Json) -> Iterator[Html]:
 
 
 def _measure(found: Json, report: Json) -> str:
-    if "matched" in found:
-        return f"{found['matched']} of {found['expected']} detections"
+    if "matched" in found or "decisions" in found:
+        return measured(found)
     if found.get("error") is None:
         return ""
     return f"error {found['error']:.1e}, limit {report['tolerance']['tensors']:.1e}"

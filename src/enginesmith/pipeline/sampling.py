@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from enginesmith.errors import ModelError
+from enginesmith.pipeline import output_hints
 
 if TYPE_CHECKING:
     from enginesmith.pipeline.build import Build
@@ -11,37 +12,32 @@ if TYPE_CHECKING:
 Json = dict[str, Any]
 
 
-class NothingDetected(ModelError):
-    """A detector tells nothing apart in made-up images, which is no fault of the conversion."""
+def with_results(build: "Build", signature: Json) -> Path:
+    """Inputs with the original model's outputs."""
+    source = build.sample_data
+    prepared = signature | {"preprocessing": _preprocessing(build, signature)}
+    return build.samples(source and own_data(build, "samples", source, signature), prepared)
 
 
 def samples(build: "Build", signature: Json) -> Path:
-    """Inputs with the original model's outputs. They are refused if agreeing with them would prove nothing."""
-    source = build.sample_data
-    path = build.samples(source and own_data(build, "samples", source, signature), signature)
+    """The same for an engine, which takes long to build. They are refused if agreeing with them would prove nothing."""
+    path, judged = with_results(build, signature), output_hints.added(build, signature)
 
     def check(_: Path) -> Json:
-        import numpy as np
+        from enginesmith.workers.target import compare, sample_file
 
-        from enginesmith.workers.target.compare import useless
-
-        with np.load(path) as data:
-            expected = {entry["name"]: data[f"output/{entry['name']}"] for entry in signature["outputs"]}
-        if problem := useless(signature, expected):
-            is_sound = all(np.isfinite(values).all() for values in expected.values())
-            rules = [entry["compare"] for entry in signature["outputs"]]
-            detects = any(rule["kind"] == "detections" or "noise" in rule for rule in rules)
-            raise (NothingDetected if is_sound and detects and not source else ModelError)(problem)
+        expected = sample_file.read(str(path)).outputs
+        if problem := compare.unusable(expected) or compare.inconclusive(judged, expected):
+            raise ModelError(f"The model is not verified, so no engine is built. {problem}")
         return {}
 
-    key = [build.store.digest(path), signature["outputs"]]
-    build.store.stage("samples-check", key, check)
+    build.store.stage("samples-check", [build.store.digest(path), judged["outputs"]], check)
     return path
 
 
 def own_data(build: "Build", kind: str, source: Path, signature: Json) -> Path:
     """The user's "samples" or "calibration" data, as the model takes it."""
-    preprocessing = build.recipe["engine"].get("preprocessing") or signature["preprocessing"]
+    preprocessing = _preprocessing(build, signature)
 
     def make(folder: Path) -> Json:
         from enginesmith.pipeline.engine_data import Data
@@ -53,3 +49,8 @@ def own_data(build: "Build", kind: str, source: Path, signature: Json) -> Path:
     shapes = [signature["inputs"], signature["outputs"]]
     key = [kind, build.store.digest(source), shapes, preprocessing]
     return build.store.stage("inputs", key, make).folder / "data.npz"
+
+
+def _preprocessing(build: "Build", signature: Json) -> Json | None:
+    steps: Json | None = build.recipe["engine"].get("preprocessing") or signature["preprocessing"]
+    return steps

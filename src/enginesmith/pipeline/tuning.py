@@ -12,14 +12,15 @@ from enginesmith.pipeline.store import Entry
 from enginesmith.recipe import locks
 from enginesmith.targets.base import JobError
 from enginesmith.workers.target import platforms, releases
-from enginesmith.workers.target.settings import TIMING_CACHE, TOLERANCES, platform_name
+from enginesmith.workers.target.settings import TIMING_CACHE, TOLERANCES, complete, platform_name
 
 if TYPE_CHECKING:
     from enginesmith.pipeline.build import Build
 
 Json = dict[str, Any]
 
-SEARCHED = ("precision", "batch", "fp32_layers", "rewrites", "cuda_graph", "dla", "tolerance")
+JUDGING = ("tolerance", "stated")
+SEARCHED = ("precision", "batch", "fp32_layers", "rewrites", "cuda_graph", "dla", *JUDGING)
 REWRITES = {"native_concat": "FlattenConcat", "constant_anchors": "GridAnchor"}  # and the plugins that they replace
 
 
@@ -31,7 +32,7 @@ class Trial:
     times: Json = field(default_factory=dict)
 
     def describe(self) -> Json:
-        settings = {name: self.choices[name] for name in SEARCHED if name not in ("cuda_graph", "tolerance")}
+        settings = {name: self.choices[name] for name in SEARCHED if name not in ("cuda_graph", *JUDGING)}
         return settings | {"problem": self.problem} | {mode: self.times.get(mode) for mode in ("plain", "cuda_graph")}
 
 
@@ -93,6 +94,7 @@ class Search:
         defaults = TOLERANCES["int8" if section["precision"] == "int8" else "fp16"]
         self.start: Json = section | {
             "tolerance": defaults | section.get("tolerance", {}),
+            "stated": complete(section)["stated"],
             "fp32_layers": [],
             "rewrites": [],
             "cuda_graph": False,

@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 from enginesmith import export, progress
 from enginesmith.errors import ModelError, UsageError
-from enginesmith.pipeline import bare_uff, sampling
-from enginesmith.workers.target.settings import complete
+from enginesmith.pipeline import bare_uff, output_hints, sampling
+from enginesmith.workers.target.delivery import measured
+from enginesmith.workers.target.settings import Limits, complete
 
 if TYPE_CHECKING:
     from enginesmith.pipeline.build import Build
@@ -15,7 +16,7 @@ Json = dict[str, Any]
 
 
 def own_files(build: "Build") -> dict[str, Json]:
-    """A report for each file that the build writes. `passed` is None where no check was possible."""
+    """A report for each file that the build writes. `passed` is None where a file is not verified."""
     onnx = build.onnx()
     if onnx.result["plugins"]:
         problem = (
@@ -42,6 +43,12 @@ def other_file(build: "Build", path: Path) -> dict[str, Json]:
     return {str(path): _report(build, path, build.onnx().result, None)}
 
 
+def verdict(reports: dict[str, Json]) -> bool | None:
+    """False if any file failed, and otherwise None if any is not verified."""
+    passed = [report["passed"] for report in reports.values()]
+    return False if False in passed else None if None in passed else True
+
+
 def describe(reports: dict[str, Json]) -> list[str]:
     lines = []
     for name, report in reports.items():
@@ -56,8 +63,8 @@ def describe(reports: dict[str, Json]) -> list[str]:
 
 def _outcome(found: Json) -> str:
     if "matched" in found:
-        return f"matches {found['matched']} of {found['expected']} detections"
-    return f"is within {found['error']:.1e}"
+        return f"matches {measured(found)}"
+    return f"is within {found['error']:.1e}" if "error" in found else "has nothing to compare"
 
 
 def raise_failures(reports: dict[str, Json]) -> None:
@@ -83,17 +90,18 @@ def _uff_report(build: "Build", path: Path) -> Json:
 def _report(build: "Build", path: Path, signature: Json, job: export.Job | None) -> Json:
     """`job` converts the same model, so that a mismatch can be traced to a node."""
     try:
-        samples = sampling.samples(build, signature)
+        samples = sampling.with_results(build, signature)
     except ModelError as error:
-        return {"passed": None if isinstance(error, sampling.NothingDetected) else False, "problem": str(error)}
-    tolerance = complete(build.recipe["engine"] | {"precision": "fp32"})["tolerance"]
+        return {"passed": False, "problem": str(error)}
+    signature, settings = output_hints.added(build, signature), complete(build.recipe["engine"] | {"precision": "fp32"})
+    limits = Limits(settings["tolerance"], settings["stated"])
 
     def make(_: Path) -> Json:
         from enginesmith.pipeline import comparing
 
         with progress.activity(f"Running {path.name} in onnxruntime"):
-            return comparing.Comparison(build, signature, samples, tolerance).report(path, job)
+            return comparing.Comparison(build, signature, samples, limits).report(path, job)
 
     digests = [build.store.digest(file) for file in (path, samples)]
-    report = build.store.stage("verify", [digests, signature["outputs"], tolerance], make).result
+    report = build.store.stage("verify", [digests, signature["outputs"], limits], make).result
     return report | ({"reference": bare_uff.REFERENCE} if build.is_bare_uff else {})

@@ -25,7 +25,7 @@ class Tolerance(Section):
     """How far the engine may be from the original model. The defaults depend on the precision."""
 
     tensors: Share | None = None
-    """The largest error in an output, as a share of its largest value."""
+    """The largest error in an output, as a share of its largest value. It then holds for every sample of any output."""
     scores: Share | None = None
     """The largest difference in score between two detections that match."""
     boxes: Share | None = None
@@ -86,7 +86,7 @@ class Engine(Choices):
     plugin_libraries: list[File] = []
     """Libraries to load before TensorRT's own plugins, built for the target's processor."""
     samples: File | None = None
-    """Inputs to compare the engine with the model on: a folder of images, or an .npz. By default they are made up."""
+    """Inputs to verify on: a folder of images, or an .npz. By default, shipped photos and made-up numbers."""
     calibration: File | None = None
     """Inputs to calibrate INT8 on: a folder of images, or an .npz."""
     preprocessing: Preprocessing | None = None
@@ -101,10 +101,15 @@ class Engine(Choices):
         return self
 
 
+class TunedChoices(Choices):
+    stated: list[Literal["tensors", "scores", "boxes", "matched"]] | None = None
+    """The keys of `tolerance` that the recipe states. The others are defaults."""
+
+
 class Tuned(Section):
     recipe: Sha256
     """A digest of the recipe's engine section and the graph's structure, as they were."""
-    settings: Choices
+    settings: TunedChoices
     speedup: float
 
 

@@ -35,8 +35,12 @@ def verify(
         if not build.sample_data.exists():
             raise UsageError(f"{samples} is missing. Check the path.")
         build.store.watch(build.sample_data)
-    reports = stage.other_file(build, Path(os.path.expanduser(file))) if file else build.run("verify")["verification"]
-    passed = all(found["passed"] for found in reports.values())
+    if file:
+        reports = stage.other_file(build, Path(os.path.expanduser(file)))
+    else:
+        build.run("verify")
+        reports = build.verification
+    passed = stage.verdict(reports)
     if json or passed:
         report({"passed": passed, "verification": reports}, "\n".join(stage.describe(reports)), json)
     stage.raise_failures(reports)

@@ -16,7 +16,7 @@ VALUES = np.array([[1.0, 2, 4], [100, 200, 400]])
 
 def problem(signature, expected, actual):
     report = compare(signature, expected, actual, TOLERANCES["fp32"])
-    assert report["passed"] == (report["problem"] is None)
+    assert bool(report["passed"]) == (report["problem"] is None)
     return report["problem"] or ""
 
 
@@ -26,7 +26,7 @@ def problem(signature, expected, actual):
         (VALUES, VALUES + [[0.01], [0]], "off by 0.0025"),  # noqa: RUF005  # a large sample hides no small one's error
         (VALUES, VALUES * [1, np.nan, 1], "holds NaN"),
         (VALUES, VALUES * 0, "is all zeros"),
-        (VALUES, VALUES[:, :2], "has shape [2, 2]"),
+        (VALUES, VALUES[:, :2], "has shape [2], not [3]"),
         (VALUES * 0, VALUES * 0, "gives only zeros"),
         (VALUES * np.nan, VALUES * np.nan, "gives NaN"),
         (np.array([[5000, 1]]), np.array([[5001, 1]]), "differs in 50.00%"),
@@ -61,7 +61,7 @@ def test_a_box_class_or_score_that_differs_is_no_match(column, change):
 
 
 def test_extra_missing_and_repeated_detections_count_against_the_engine():
-    assert "matches 6 of the model's 6 detections and holds 8" in problem(DETECTOR, detections(), detections(8))
+    assert "has 1 that the model has not" in problem(DETECTOR, detections(), detections(8))
     assert "holds no detection" in problem(DETECTOR, detections(), detections(0))
     assert "detects nothing" in problem(DETECTOR, detections(0), detections(0))
     repeated = {name: values[:, [0] * 6 + [6, 7]] for name, values in detections().items()}
@@ -83,8 +83,8 @@ def test_only_a_tie_for_the_last_place_of_a_full_list_is_excused():
 
 
 def test_samples_that_all_give_one_answer_are_called_weak():
-    same = np.array([[1.0, 2], [1.0001, 2]])
-    assert compare(TENSOR, {"y": same}, {"y": same}, TOLERANCES["fp32"])["weak"]
+    same = np.array([[1.0, 2], [1.01, 2]])
+    assert compare(TENSOR, {"y": same}, {"y": same}, TOLERANCES["fp16"])["weak"]
     assert not compare(TENSOR, {"y": VALUES}, {"y": VALUES}, TOLERANCES["fp32"])["weak"]
 
 

@@ -49,6 +49,9 @@ def record(model: Json, settings: Json, built: Json, verification: Json, sha256:
 
 
 def disagreement(verification: Json, precision: str) -> str:
+    """Why an engine is not delivered."""
+    if verification["passed"] is None:
+        return f"The {precision.upper()} engine was not verified. {verification['problem']}"
     if precision == "fp32":
         step = "Choose earlier outputs to find the node where they part, or widen engine.tolerance if this is harmless."
     else:
@@ -76,9 +79,21 @@ def summary(engine: Json) -> List[str]:
         role = "extra output" if binding["role"] == "extra" else binding["role"]
         lines.append(f"{role} {binding['name']}: {binding['dtype']} {shape} {binding['layout'] or ''}".rstrip())
     for name, report in verification["outputs"].items():
-        found = "{matched} of {expected} detections" if "matched" in report else "largest error {error:.2g}"
-        lines.append(f"{name} agrees with the original on {verification['samples']} samples: {found.format(**report)}")
+        lines.append(f"{name} agrees with the original on {verification['samples']} samples: {measured(report)}")
     return [*lines, f"in its folder, on the target: {engine['trtexec']}", *engine["notes"]]
+
+
+def measured(report: Json) -> str:
+    """What the comparison of one output found, in a few words."""
+    if "confident" in report:
+        words = "{confident_matched} of {confident} confident detections, and {matched} of {expected} in all"
+    elif "matched" in report:
+        words = "{matched} of {expected} detections"
+    elif "decisions" in report:
+        words = "{same} of {decisions} decisions" + (", typical error {typical:.2g}" if "typical" in report else "")
+    else:
+        words = "" if report.get("error") is None else "largest error {error:.2g}"
+    return words.format(**report)
 
 
 def trtexec(engine: Json) -> str:

@@ -1,7 +1,7 @@
 """The settings of an engine, with their defaults."""
 
 import re
-from typing import Optional
+from typing import NamedTuple, Optional, Sequence
 
 from .faults import Json
 
@@ -19,7 +19,7 @@ BUILD_DEFAULTS: Json = {
     "rewrites": [],
     "library_tactics": True,
 }
-RUN_DEFAULTS: Json = {"cuda_graph": False, "tolerance": {}}
+RUN_DEFAULTS: Json = {"cuda_graph": False, "tolerance": {}, "stated": None}
 
 # tensors: the largest error, as a share of the largest expected value. scores, boxes: the largest difference between
 # two detections that match, boxes as a share of the image. matched: the share of detections that must match.
@@ -32,12 +32,24 @@ TOLERANCES = {
 }
 
 
+class Limits(NamedTuple):
+    """A tolerance, and which of its keys the recipe states."""
+
+    tolerance: Json
+    stated: Sequence[str]
+
+    def is_strict(self, key: str) -> bool:
+        """Whether this limit holds for the worst case: it does in FP32, and wherever the recipe states it."""
+        return key in self.stated or bool(self.tolerance[key] == TOLERANCES["fp32"][key])
+
+
 def complete(settings: Optional[Json]) -> Json:
     """Every setting that the worker reads, and no other."""
     given = {name: value for name, value in (settings or {}).items() if value is not None}
     result = {name: given.get(name, default) for name, default in {**BUILD_DEFAULTS, **RUN_DEFAULTS}.items()}
     limits = {name: value for name, value in result["tolerance"].items() if value is not None}
     result["tolerance"] = {**TOLERANCES[result["precision"]], **limits}
+    result["stated"] = sorted(given.get("stated", limits))
     return result
 
 

@@ -51,13 +51,10 @@ def _open(job: Json, files: Files) -> Any:
     return Session(read(files["engine"]), job["settings"]["cuda_graph"], job["settings"]["dla"])
 
 
-def _samples(files: Files, kind: str, batch: int) -> Json:
-    """Repeated where needed to fill a batch, so that every place in it is checked."""
-    import numpy as np
-
-    with np.load(files["samples"]) as data:
-        arrays = {name[len(kind) + 1 :]: data[name] for name in data.files if name.startswith(kind + "/")}
-    return {name: array[np.arange(max(batch, len(array))) % len(array)] for name, array in arrays.items()}
+def _filled(inputs: Json, batch: int) -> Json:
+    """Repeated where needed to fill whole batches, so that every place in one is checked."""
+    count = len(next(iter(inputs.values())))
+    return {name: array[[at % count for at in range(count + -count % batch)]] for name, array in inputs.items()}
 
 
 def _for_engine(bindings: List[Json], inputs: Json) -> Json:
@@ -67,29 +64,36 @@ def _for_engine(bindings: List[Json], inputs: Json) -> Json:
 
 
 def _verify(job: Json, files: Files, out: str, say: Say) -> Json:
+    from . import sample_file
     from .compare import compare
 
     say("Comparing the engine with the original model")
-    signature, tolerance = job["signature"], job["settings"]["tolerance"]
+    signature, chosen = job["signature"], job["settings"]
+    samples = sample_file.for_precision(sample_file.read(files["samples"]), signature, chosen["precision"])
+
+    def judge(actual: Json) -> Json:
+        return compare(signature, samples.outputs, actual, chosen["tolerance"], chosen["stated"])
+
     with _open(job, files) as session:
-        inputs = _for_engine(job["bindings"], _samples(files, "input", session.batch))
-        expected = _samples(files, "output", session.batch)
-        report = compare(signature, expected, session.run(inputs), tolerance)
+        inputs = _for_engine(job["bindings"], _filled(samples.inputs, session.batch))
+        report = judge(session.run(inputs))
         if report["passed"] and session.batch > 1:  # a plugin may be right on full batches alone
-            singly = compare(signature, expected, session.run(inputs, at_once=1), tolerance)
+            singly = judge(session.run(inputs, at_once=1))
             problem = singly["problem"] and f"given one sample at a time, {singly['problem']}"
             report.update(passed=not problem, problem=problem, singly=singly["outputs"])
     return report
 
 
 def _measure(job: Json, files: Files, out: str, say: Say) -> Json:
+    from . import sample_file
     from .measure import examine, measure
 
     say("Timing the engine")
     releases.load_plugins(libraries(job, files))
     free = cuda.free_memory()
     with _open(job, files) as session:
-        for name, array in _for_engine(job["bindings"], _samples(files, "input", session.batch)).items():
+        inputs = _filled(sample_file.read(files["samples"]).inputs, session.batch)
+        for name, array in _for_engine(job["bindings"], inputs).items():
             session.inputs[name][...] = array[: session.batch]
         result = measure(session, job["seconds"])
         if job.get("examine"):
