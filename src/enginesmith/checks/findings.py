@@ -76,7 +76,7 @@ KINDS = {
     "no-parser": Kind("error", "refused", "module 'tensorrt' has no attribute 'UffParser'", "Convert it to .onnx."),
     "old-release": Kind(
         "warning",
-        "right",
+        "unknown",
         "Invalid global read of size 16 in cuScale::scale ... is misaligned",
         "Move to JetPack 4.6 (Nano, TX1, TX2), 5.1 (Xavier) or 6.0 (Orin).",
     ),
@@ -99,8 +99,18 @@ KINDS = {
     # The source
     "rewritten": Kind("note", "right", "None from enginesmith's file.", "Keep to the built-in converter."),
     "onnx-only": Kind(
-        "warning", "right", "Validator error: ... Unsupported operation", "`build` takes it through ONNX."
+        "warning",
+        "unknown",
+        "Validator error: ... Unsupported operation",
+        "`build` takes it through ONNX, and `verify` compares that with the original.",
     ),
+    "no-route": Kind(
+        "error",
+        "refused",
+        "None: no file can be written for this TensorRT.",
+        "Move to JetPack 4.4 or later, or choose outputs that come before those nodes.",
+    ),
+    "other-route": Kind("note", "unknown", "None.", "Run `enginesmith build`, which checks what it makes."),
     "lambda-layer": Kind(
         "warning",
         "right",
@@ -139,7 +149,11 @@ def errors(findings: Iterable[Finding]) -> list[Finding]:
 
 
 def verdict(findings: Iterable[Finding]) -> Verdict:
-    """What TensorRT would do. It stops at the first fault that it notices, and those come first."""
-    outcomes = [found.outcome for found in findings if found.severity == "error" or found.outcome == "unknown"]
+    """What TensorRT would do. It stops at the first fault that it notices, and those come first.
+
+    A warning that the result may be wrong leaves the verdict open.
+    """
+    doubts = (found for found in findings if found.severity == "error" or found.outcome in ("wrong", "unknown"))
+    outcomes = [found.outcome if found.severity == "error" else "unknown" for found in doubts]
     loud = (outcome for outcome in outcomes if outcome in ("refused", "abort"))
     return next(loud, "wrong" if "wrong" in outcomes else "unknown" if outcomes else "right")

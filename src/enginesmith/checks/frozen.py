@@ -46,9 +46,9 @@ def check(path: Path, request: Request, target: Platform) -> Checked:
 
 
 def _on_our_route(found: Finding) -> Finding:
-    return (
-        found._replace(severity="note", fix="`build` gives that target ONNX.") if found.code == "no-parser" else found
-    )
+    if found.code != "no-parser":
+        return found
+    return found._replace(severity="note", outcome="unknown", fix="`build` gives that target ONNX.")
 
 
 def _check_file(graph: Graph, request: Request) -> Iterator[Finding]:

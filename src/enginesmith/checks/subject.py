@@ -18,6 +18,7 @@ class Subject(NamedTuple):
     path: Path
     kind: str  # "uff", "frozen", "caffe" or "keras"
     request: Request
+    route: str | None = None  # how a recipe's engine is built, if not from the built-in converter's UFF
 
     @classmethod
     def of(cls, path: Path, request: Request) -> "Subject":
@@ -62,6 +63,12 @@ class Subject(NamedTuple):
         return translation.translate(translation.load(self.path, self.request))[0]
 
     def check(self, target: Platform) -> Checked:
+        """The findings, and what they do and do not cover."""
+        from enginesmith.checks import coverage
+
+        return coverage.complete(self._findings(target), self, target)
+
+    def _findings(self, target: Platform) -> Checked:
         if self.kind == "uff":
             from enginesmith.checks import uff
 

@@ -18,6 +18,8 @@ class Checked(NamedTuple):
     findings: list[Finding]
     facts: Facts | None = None  # of the graph with its certain repairs made
     parser: Parser | None = None
+    covered: tuple[str, ...] = ()  # what was checked
+    left: tuple[str, ...] = ()  # and what was not
 
 
 def check(original: Graph, request: Request, target: Platform) -> Checked:

@@ -11,7 +11,7 @@ from enginesmith.graph.layout import at_least_three
 SEVERITIES = "error", "warning", "note"
 MOST_NAMED = 20
 OUTCOMES = {
-    "right": "it will build and be right",
+    "right": "no fault found in what was checked",
     "wrong": "it would build, and give wrong results",
     "refused": "it would be refused",
     "abort": "it would abort",
@@ -29,6 +29,7 @@ def result(checked: Checked) -> dict[str, Any]:
                 summary["outputs"][name] = list(parser.held[name].layout.shape)
                 for index, shape in enumerate(parser.facts[name].others, 1):
                     summary["outputs"][f"{name}_{index}"] = list(at_least_three(shape[1:]))
+    summary |= {"checked": list(checked.covered), "not_checked": list(checked.left)}
     return summary | {"findings": [found._asdict() for found in checked.findings]}
 
 
@@ -38,6 +39,8 @@ def text(checked: Checked, title: str) -> str:
         planes = ", and give it the image in planes" if how["permutation"] else ""
         lines.append(f"Register input {name!r} as {tuple(how['shape'])}, order {how['order']}{planes}.")
     lines += [f"Output {name!r} has shape {tuple(shape)}." for name, shape in summary["outputs"].items()]
+    scope = {"Checked": checked.covered, "Not checked": checked.left}
+    lines += [f"{label}: {'; '.join(items)}." for label, items in scope.items() if items]
     count = len(errors(checked.findings))
     return "\n".join([*lines, f"{title}: {OUTCOMES[summary['verdict']]} ({count} error{'s' * (count != 1)})."])
 

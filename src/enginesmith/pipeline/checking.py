@@ -85,4 +85,9 @@ def subject_of(recipe: str, weights: str | None, extra: conversion.Request) -> "
         request = conversion.Request(inputs=build.recipe.get("inputs", {}), companion=defined)
         subject = Subject(build.files[source.get("model") or source["weights"]], "keras", request)
     inputs, outputs = {**subject.request.inputs, **extra.inputs}, extra.outputs or subject.request.outputs
-    return subject._replace(request=subject.request._replace(inputs=inputs, outputs=outputs))
+    route = None
+    if build.recipe["engine"].get("format") not in (None, "uff"):
+        route = f"from {build.recipe['engine']['format'].upper()}"
+    elif build.converter[0] == "nvidia":
+        route = "from the file that NVIDIA's converter writes"
+    return subject._replace(request=subject.request._replace(inputs=inputs, outputs=outputs), route=route)

@@ -45,8 +45,8 @@ def check(
     fix: str | None = None,
     json: bool = False,
 ) -> None:
-    """Tell whether a model will build and be right, and name every fault."""
-    from enginesmith.checks import repair, wording
+    """Name the faults that would stop a model from building or being right, without running it."""
+    from enginesmith.checks import coverage, repair, wording
     from enginesmith.checks.findings import errors
 
     subject = _subject(file, input, output, with_, weights)
@@ -56,7 +56,7 @@ def check(
     result, lines = wording.result(checked), [wording.text(checked, f"{file} on {platform}")]
     left = errors(checked.findings)
     if repaired:
-        after = repair.repair(checked, subject.request, platform, repaired)
+        after = coverage.complete(repair.repair(checked, subject.request, platform, repaired), subject, platform)
         left = errors(after.findings)
         result["fix"] = {"path": None if left else repaired, **wording.result(after)}
         lines += [
