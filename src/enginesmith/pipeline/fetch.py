@@ -46,7 +46,7 @@ class Fetcher:
             shown, declared = f"{location.member} in {shown}", []
         if key in MANY_PARTS:
             path = self._gather(MANY_PARTS[key](path))
-        elif key.startswith("source.") and path.is_dir():
+        elif key.startswith("source.") and key != "source.keras.architecture.python" and path.is_dir():
             raise UsageError(f"{shown} is a folder, and `{key}` needs a file. Check the path.")
         record["sha256"] = self._admit(path, shown, [*declared, *self._pin(locked.get("sha256"))])
         return Fetched(path, record)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from enginesmith.errors import UsageError
+from enginesmith.recipe import flags
 from enginesmith.tasks.command import report, task
 
 
@@ -15,6 +16,7 @@ from enginesmith.tasks.command import report, task
     output="a node to take as an output; may be repeated (default: read from the model)",
     input="an input's sizes without the batch, as NAME=28x28x1; may be repeated",
     with_="a companion: a .caffemodel, a pipeline.config, an architecture's .json or .py, or a .py with custom objects",
+    flag=flags.HELP,
     toolchain="the toolchain that freezes the model (default: chosen from its Keras version)",
 )
 def convert(
@@ -24,6 +26,7 @@ def convert(
     output: Sequence[str] = (),
     input: Sequence[str] = (),
     with_: Sequence[str] = (),
+    flag: Sequence[str] = (),
     toolchain: str | None = None,
     runner: str | None = None,
     converter: str | None = None,
@@ -33,7 +36,8 @@ def convert(
     from enginesmith.pipeline import direct
 
     source, destination, *companions = (Path(os.path.expanduser(name)) for name in (src, dst, *with_))
-    job = direct.Job(source, destination, companions, list(output), parse_inputs(input), toolchain, runner, converter)
+    sizes, settings = parse_inputs(input), flags.parse(flag)
+    job = direct.Job(source, destination, companions, list(output), sizes, toolchain, runner, converter, settings)
     result = direct.convert(job)
     lines = [f"{destination}: {result['nodes']} nodes"]
     lines += [line for role in ("input", "output") for line in describe_tensors(role, result[f"{role}s"])]

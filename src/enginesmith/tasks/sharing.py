@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from enginesmith.errors import ModelError, UsageError
 from enginesmith.tasks.command import report, task
@@ -128,7 +129,7 @@ def download(
     report(result, "\n".join([*lines, f"Every byte matches {result['digest']}", *_warning(doubt)]), json)
 
 
-def _standing(doubt: str | None) -> dict[str, object]:
+def _standing(doubt: str | None) -> dict[str, Any]:
     return {"verified": doubt is None, "why_unverified": doubt}
 
 
