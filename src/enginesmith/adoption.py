@@ -48,7 +48,7 @@ def _our_view(pb: Path, request: Request, theirs: Graph) -> tuple[Facts | None, 
     for outputs in (theirs.outputs, request.outputs):
         try:
             loaded = translation.load(pb, request._replace(outputs=outputs))
-            return translation.lowered(loaded.graph).facts, loaded.prepared
+            return translation.lowered(loaded.graph, for_uff=True).facts, loaded.prepared
         except EnginesmithError:
             continue
     return None, Prepared()

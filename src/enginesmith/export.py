@@ -40,6 +40,8 @@ def convert(job: Job, onnx: Path, probes: Mapping[str, Any] | None = None) -> di
     signature: dict[str, Any] = {**translation.describe(facts.graph, facts, inputs, prepared, written.notes, renamed)}
     for entry in signature["inputs"]:
         del entry["register"]
+    for entry in *signature["inputs"], *signature["outputs"]:
+        entry["dtype"] = written.types[entry["name"]]
     operations = [node for node in written.graph if node.op not in ("Input", "Const")]
     plugins = sorted({node.attrs["plugin"] for node in operations if node.op == "Plugin"})
     if own := [name for name in plugins if name not in job.registry and not job.tensorrt]:
@@ -71,14 +73,19 @@ def obstacle(job: Job) -> str | None:
     return None
 
 
-def read(job: Job) -> tuple["Facts", "Prepared", dict[str, str]]:
-    """The graph in UFF's operations, what surgery says of it, and the original's names for renamed outputs."""
+def read(job: Job, for_uff: bool = False) -> tuple["Facts", "Prepared", dict[str, str]]:
+    """The lowered graph, what surgery says of it, and the original's names for renamed outputs."""
     from enginesmith import translation
 
     if job.is_uff:
-        return _read_uff(job)
+        return _read_uff(job, for_uff)
     graph, prepared = translation.load(job.source, job.request)
-    lowering = translation.lowered(graph)
+    lowering = translation.lowered(graph, for_uff)
+    if lowering.may_lack_uff:
+        try:
+            translation.lowered(graph, for_uff=True)
+        except Inexpressible as error:
+            lowering.notes.append(f"{str(error).partition('. ')[0]}. The model has only ONNX.")
     if job.plugin_limits:
         for node in lowering.graph:
             node.attrs.pop("unlimited", None)
@@ -88,7 +95,7 @@ def read(job: Job) -> tuple["Facts", "Prepared", dict[str, str]]:
     return lowering.facts, prepared._replace(notes=[*prepared.notes, *lowering.notes]), renamed
 
 
-def _read_uff(job: Job) -> tuple["Facts", "Prepared", dict[str, str]]:
+def _read_uff(job: Job, for_uff: bool) -> tuple["Facts", "Prepared", dict[str, str]]:
     from enginesmith import plugins
     from enginesmith.formats.uff import reader, recovery
     from enginesmith.formats.uff.lowering import HANDLERS
@@ -106,7 +113,7 @@ def _read_uff(job: Job) -> tuple["Facts", "Prepared", dict[str, str]]:
             f"The file uses {', '.join(sorted(unknown))}, which neither UFF nor TensorRT's plugins define. "
             f"{recovery.AGAIN}, or cut the graph around them with --input and --output."
         )
-    return recovery.recover(graph, job.request.outputs, job.request.inputs), plugins.Prepared(notes=notes), {}
+    return recovery.recover(graph, job.request.outputs, job.request.inputs, for_uff), plugins.Prepared(notes=notes), {}
 
 
 def _screen(graph: "Graph") -> list[str]:

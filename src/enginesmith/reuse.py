@@ -38,7 +38,7 @@ def convert(source: Path, uff: Path, request: Request) -> Signature:
             raise _faulty(left)
         notes.append(f"model.uff is the file with its faults repaired: {', '.join(sorted({f.code for f in faults}))}.")
     try:
-        meaning = export.read(export.Job(source, request, is_uff=True))[0]  # it asks for sizes that the file lacks
+        meaning = export.read(export.Job(source, request, is_uff=True), for_uff=True)[0]  # it asks for missing sizes
     except ModelError as error:
         raise (_faulty(faults) if faults and not is_cut else error) from None
     if is_cut:

@@ -124,7 +124,7 @@ def activation(x, _):
     nn = tf.nn
     return random.choice(
         [nn.relu, nn.relu6, nn.elu, nn.selu, nn.softsign, nn.softplus, nn.leaky_relu, tf.tanh, tf.sigmoid, tf.identity,
-         tf.negative, tf.abs, tf.sin, lambda x: tf.rsqrt(tf.square(x) + 1), lambda x: tf.where(x > 0, x, tf.exp(x) - 1),
+         tf.negative, tf.abs, tf.sin, lambda x: tf.rsqrt(tf.square(x) + 1), lambda x: tf.maximum(x, tf.tanh(x)),
          lambda x: tf.clip_by_value(x, -0.5, 0.5), lambda x: x**2, lambda x: 1 / (2 + tf.cos(x))]
     )(x)  # fmt: skip
 

@@ -13,7 +13,8 @@ from enginesmith.graph.tensor import DType, Tensor
 
 GOLDEN = Path(__file__).parents[1] / "golden"
 CASES = {path.parent.name: json.loads(path.read_text()) for path in sorted(GOLDEN.glob("*/case.json"))}
-PLAIN = [name for name, case in CASES.items() if "plugins" not in case and name != "bug_batchnorm_training"]
+ONNX_ONLY = "bug_batchnorm_training"
+PLAIN = [name for name, case in CASES.items() if "plugins" not in case and name != ONNX_ONLY]
 X = np.random.default_rng(0).normal(size=(2, 3, 4, 5)).astype("float32")
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from enginesmith import conversion, files
-from enginesmith.errors import ModelError
+from enginesmith.errors import Inexpressible
 from enginesmith.formats.uff import reader, writer
 from tests.conversion import gpu_cases
 from tests.conversion.support import CASES, GOLDEN, PLAIN, assert_same, golden_arrays, run_converted
@@ -47,8 +47,8 @@ def test_a_rewritten_image_model_is_right_in_planes_too(name, parser, tmp_path):
     assert_same(run_converted(parser, uff, signature, arrays)[0], arrays[CASES[name]["outputs"][0]])
 
 
-def test_a_batch_norm_frozen_for_training_is_refused(tmp_path):
-    with pytest.raises(ModelError, match=r"FusedBatchNorm 'output' was frozen for training.*inference mode"):
+def test_statistics_of_a_whole_batch_have_no_uff(tmp_path):
+    with pytest.raises(Inexpressible, match=r"FusedBatchNorm 'output' normalises by the statistics of the whole batch"):
         convert("bug_batchnorm_training", tmp_path)
     assert not list(tmp_path.iterdir())
 

@@ -90,7 +90,7 @@ def test_the_structure_digest_ignores_weights_and_node_digests_do_not(convert, t
     ("op", "operands", "words"),
     [
         ("Erf", ["x"], r"(?s)no form for these ops.*Erf: 'y'.*plugin"),
-        ("FakeQuantWithMinMaxVars", ["x"], "take `graph_rewriter` out"),
+        ("FakeQuantWithMinMaxVars", ["x"], "'y' rounds to quantisation levels.*Convert the model to ONNX"),
         ("MyPlugin_TRT", ["x"], "MyPlugin_TRT: 'y'"),
         ("Mean", ["x", "zero"], "'y' works across the batch"),
         ("Add", ["x", "three"], r"Add|Binary 'y' combines tensors of shapes \[batch, 3, 4, 5\] and \[3\]"),

@@ -67,7 +67,7 @@ def test_a_constant_may_repeat_for_a_fixed_batch(compute, convert):
     ("op", "operands", "words"),
     [
         ("Transpose", ["x", "order"], "across the batch"),
-        ("Pow", ["x", "x"], "exponent that is constant"),
+        ("Pow", ["x", "x"], "power that depends on the input"),
         ("AvgPool", ["mask"], "slides over a constant"),
     ],
 )
@@ -76,7 +76,7 @@ def test_a_sound_model_is_left_to_onnx(op, operands, words):
     graph.value([1, 0, 2, 3], "int32", "order"), graph.value(X[:1], name="mask")
     graph.node("y", "Mul", "x", graph.node("part", op, *operands))
     with pytest.raises(Inexpressible, match=words):
-        translation.lowered(graph)
+        translation.lowered(graph, for_uff=True)
 
 
 @pytest.mark.parametrize(("name", "value"), [("phase", False), ("Placeholder_2", False), ("is_test", True)])

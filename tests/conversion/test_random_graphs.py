@@ -25,7 +25,7 @@ def test_a_graph_is_seldom_rewritten_without_need(random_graphs, parser, tmp_pat
         request = conversion.Request(list(graph.outputs))
         if not any("rewritten" in note for note in conversion.convert(graph.pb, tmp_path / "a.uff", request)["notes"]):
             continue
-        lowering = translation.lowered(translation.load(graph.pb, request).graph)
+        lowering = translation.lowered(translation.load(graph.pb, request).graph, for_uff=True)
         writer.write(order.arrange(lowering.graph, lowering.biases), tmp_path / "direct.uff")
         for way in registration.candidates(lowering.facts, {}):
             with contextlib.suppress(RuntimeError, AssertionError, KeyError):

@@ -19,7 +19,6 @@ from tests.export.conftest import load
 TESTS = Path(__file__).parents[1]
 GOLDEN = TESTS / "golden"
 REFUSED = {
-    "bug_batchnorm_training/model.pb": "frozen for training",
     "bug_batchnorm_training/expected.uff": "lost its values",
     "bug_deconv_dilation/expected.uff": "drops a transposed convolution's dilation",
     "bug_float64/expected.uff": "lost its values",

@@ -37,8 +37,10 @@ class WeightError(ModelError):
 
 
 class Facts:
-    def __init__(self, graph: Graph, batch: int) -> None:
+    def __init__(self, graph: Graph, batch: int, for_uff: bool = True) -> None:
         self.graph, self.batch = graph, batch
+        self.for_uff = for_uff  # if not, the graph may compute with integers and hold `ops.onnx_only`
+        self.declared: dict[str, str] = {}  # the model's own type for each input and output that is held in another
         self.values: dict[str, Value] = {}
         self._tensors: dict[str, Tensor] = {}
 

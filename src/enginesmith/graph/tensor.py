@@ -12,6 +12,10 @@ CODES = {
     "float16": "e", "float32": "f", "float64": "d", "bool": "?",
     "int8": "b", "int16": "h", "int32": "i", "int64": "q", "uint8": "B", "uint16": "H", "uint32": "I", "uint64": "Q",
 }  # fmt: skip
+# The least value of each integer type, and the first that is too large.
+INTEGER_RANGES = {f"uint{bits}": (0, 2**bits) for bits in (8, 16, 32, 64)}
+INTEGER_RANGES |= {f"int{bits}": (-(2 ** (bits - 1)), 2 ** (bits - 1)) for bits in (8, 16, 32, 64)}
+NARROW_INTEGERS = "int8", "uint8", "int16", "uint16"
 
 
 class DType(str):

@@ -4,7 +4,8 @@ import math
 
 from enginesmith.formats.onnx.builder import Builder, handles, with_axes
 from enginesmith.graph.core import Node
-from enginesmith.graph.layout import Labels, Placed, long_axes
+from enginesmith.graph.layout import Labels, Layout, Placed, long_axes
+from enginesmith.graph.ops.onnx_only import LOGIC, PREDICATES
 from enginesmith.graph.ops.reduction import Softmax
 
 REDUCTIONS = {"sum": "ReduceSum", "prod": "ReduceProd", "max": "ReduceMax", "min": "ReduceMin", "mean": "ReduceMean"}
@@ -36,11 +37,56 @@ def leader(out: Builder, names: tuple[str, ...]) -> str:
 
 @handles("Binary")
 def binary(out: Builder, node: Node, *operands: str) -> Placed:
-    facts, op, main = out.facts, node.attrs["func"].capitalize(), leader(out, operands)
-    item, constant = facts.item(node.name), next((name for name in operands if facts[name].constant), None)
-    if constant and math.prod(facts[constant].shape) == 1 and item == facts.item(main):
-        (tensor, layout), value = out.at(main), out.constant(out.weights(constant).reshape(()))
-        return Placed(out.emit(op, *(value if name == constant else tensor for name in operands)), layout)
+    tensors, layout = _broadcast(out, node, operands)
+    return Placed(out.emit(node.attrs["func"].capitalize(), *tensors), layout)
+
+
+@handles("Elementwise")
+def elementwise(out: Builder, node: Node, *operands: str) -> Placed:
+    (tensors, layout), function = _broadcast(out, node, operands), node.attrs["func"]
+    if function == "Where":
+        made = out.emit("Where", out.cast(tensors[0], "bool"), *tensors[1:])
+    elif function in LOGIC:
+        made = out.emit(function, *(out.cast(tensor, "bool") for tensor in tensors))
+    elif function == "NotEqual":
+        made = out.emit("Not", out.emit("Equal", *tensors))
+    elif function in ("GreaterEqual", "LessEqual"):  # negating the opposite would be wrong for NaN
+        made = out.emit("Or", out.emit(function.removesuffix("Equal"), *tensors), out.emit("Equal", *tensors))
+    else:
+        made = out.emit(function, *tensors, **({"fmod": 1} if function == "Mod" else {}))
+    return Placed(out.cast(made, "float32") if function in PREDICATES else made, layout)
+
+
+@handles("Cast")
+def cast(out: Builder, node: Node, x: str) -> Placed:
+    (tensor, layout), dtype = out.at(x), node.attrs["to"]
+    return Placed(out.converted(out.cast(tensor, dtype), dtype, out.dtype(node.name)), layout)
+
+
+@handles("Quantize")
+def quantize(out: Builder, node: Node, x: str) -> Placed:
+    return out.at(x)
+
+
+@handles("BatchReduce")
+def reduce_batch(out: Builder, node: Node, x: str) -> Placed:
+    item = out.facts.item(x)
+    shape = item[0], math.prod(item[1:])
+    rows = out.in_order(x, shape)
+    reduced = out.emit(REDUCTIONS[node.attrs["func"]], rows, axes=[0], keepdims=1)
+    return Placed(out.emit("Expand", reduced, out.emit("Shape", rows)), Layout.plain(item, shape))
+
+
+def _broadcast(out: Builder, node: Node, operands: tuple[str, ...]) -> tuple[list[str], Layout]:
+    """The operands of an element-wise operation, arranged alike, and the layout of its result."""
+    facts, main, item = out.facts, leader(out, operands), out.facts.item(node.name)
+    constants = {name: out.known(name).astype(out.dtype(name), copy=False) for name in operands if facts[name].constant}
+    others = [name for name in operands if name != main]
+    is_scalar = [name in constants and constants[name].size == 1 for name in others]
+    if constants and all(is_scalar) and item == facts.item(main):
+        tensor, layout = out.at(main)
+        made = {name: out.constant(value.reshape(()), out.dtype(name)) for name, value in constants.items()}
+        return [made.get(name, tensor) for name in operands], layout
 
     def varying(name: str) -> set[int]:
         return {axis + len(item) - len(facts.item(name)) for axis in long_axes(facts.item(name))}
@@ -51,12 +97,12 @@ def binary(out: Builder, node: Node, *operands: str) -> Placed:
         labels = [None, *labels]  # the axis that shares the batch's place is broadcast
     labels = with_axes(labels, [axis for axis in long_axes(item) if axis not in labels])
     tensors = [
-        out.constant(out.laid(out.weights(name), labels, len(item)))
-        if name == constant
+        out.constant(out.laid(constants[name], labels, len(item)), out.dtype(name))
+        if name in constants
         else out.arrange(name, labels, len(item))
         for name in operands
     ]
-    return out.result(node, out.emit(op, *tensors), labels)
+    return tensors, Layout.of(item, labels)
 
 
 def _without(labels: Labels, gone: list[int]) -> Labels:

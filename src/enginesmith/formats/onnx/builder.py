@@ -19,6 +19,7 @@ Array = Any
 # Takes the builder, the node and its operands' names. A list of arrays is a result that is the same for every image.
 Handler = Callable[..., Placed | list[Array]]
 HANDLERS: dict[str, Handler] = {}
+PREDICATES = "Greater", "Less", "Equal", "And", "Or", "Not"
 
 
 def handles(*ops: str) -> Callable[[Handler], Handler]:
@@ -60,10 +61,24 @@ class Builder:
         return self.constant(values, "int64")
 
     def cast(self, tensor: str, dtype: str) -> str:
+        made = self.graph[tensor]
+        if dtype == "bool" and made.op == "Cast" and self.graph[made.inputs[0]].op in PREDICATES:
+            return made.inputs[0]
         return self.emit("Cast", tensor, to=schema.DTYPES[dtype])
 
     def dtype(self, name: str) -> str:
-        return "int32" if "int" in self.facts[name].dtype else "float32"
+        """The type that a tensor is held in."""
+        dtype = str(self.facts[name].dtype)
+        return dtype if dtype == "int64" else "int32" if "int" in dtype else "float32"
+
+    def end_type(self, name: str) -> str:
+        """The type of an input or output. An engine has only float32 and int32 there, whatever its format."""
+        if self.platform.tensorrt:
+            return "float32" if self.dtype(name) == "float32" else "int32"
+        return self.facts.declared.get(name, self.dtype(name))
+
+    def converted(self, tensor: str, given: str, wanted: str) -> str:
+        return tensor if given == wanted else self.cast(tensor, wanted)
 
     def known(self, name: str) -> Array:
         """A tensor's value if it is the same for every image, or else None."""

@@ -21,6 +21,7 @@ __all__ = ["Platform", "Written", "arithmetic", "layers", "plugins", "shapes", "
 class Written(NamedTuple):
     graph: Graph  # in ONNX's operations, without its weights
     notes: list[str]
+    types: dict[str, str]  # of the inputs and outputs
 
 
 def write(
@@ -31,18 +32,18 @@ def write(
     for node in facts.graph.ordered():
         if not facts[node.name].constant:
             _lower(out, node)
-    inputs = {name: _end(out, name, facts.item(name)) for name in out.inputs}
+    inputs = {name: _end(out, out.end_type(name), facts.item(name)) for name in out.inputs}
     outputs = {name: _output(out, facts.graph[name]) for name in facts.graph.outputs}
     for name, positions in (probes or {}).items():
         out.scope = f"probe/{name}"
         flat = out.in_order(name, (1, math.prod(facts.item(name))))
         probe = out.graph.add(out.scope, "Identity", [out.emit("Gather", flat, out.ints(positions), axis=1)])
-        outputs[probe] = _end(out, name, (1, len(positions)))
+        outputs[probe] = _end(out, out.dtype(name), (1, len(positions)))
     out.graph.outputs = list(outputs)
     folding.fold(out.graph)
     _name_outputs(out.graph)
     writer.write(out.graph, inputs, outputs, path)
-    return Written(out.graph, out.notes)
+    return Written(out.graph, out.notes, {name: end.dtype for name, end in (inputs | outputs).items()})
 
 
 def _lower(out: Builder, node: Node) -> None:
@@ -66,14 +67,16 @@ def _output(out: Builder, node: Node) -> End:
     # A first axis that is a multiple of the batch stays so, as in the model. An engine keeps the batch apart.
     as_it_is = item[:1] == (1,) or (out.facts.batch > 1 and not out.platform.tensorrt)
     shape = item if as_it_is else (1, *item)
-    out.graph.nodes[node.name].become("Identity", [out.in_order(node.name, shape)])
-    return _end(out, node.name, shape)
+    dtype = out.end_type(node.name)
+    tensor = out.converted(out.in_order(node.name, shape), out.dtype(node.name), dtype)
+    out.graph.nodes[node.name].become("Identity", [tensor])
+    return _end(out, dtype, shape)
 
 
-def _end(out: Builder, name: str, shape: Shape) -> End:
+def _end(out: Builder, dtype: str, shape: Shape) -> End:
     count, fixed = shape[0], out.platform.batch
     first = count * fixed if fixed else schema.BATCH if count == 1 else f"{count}*{schema.BATCH}"
-    return End(out.dtype(name), [first, *shape[1:]])
+    return End(dtype, [first, *shape[1:]])
 
 
 def _name_outputs(graph: Graph) -> None:

@@ -7,7 +7,9 @@ IR_VERSION = 6
 PLUGIN_DOMAIN = "trt.plugins"
 BATCH = "batch"
 GRAPH, NODE, INITIALIZER, RAW_DATA = 7, 1, 5, 9  # field numbers
-DTYPES = {"float32": 1, "uint8": 2, "int32": 6, "int64": 7, "bool": 9}
+DTYPES = {
+    "float32": 1, "uint8": 2, "int8": 3, "uint16": 4, "int16": 5, "int32": 6, "int64": 7, "bool": 9, "float16": 10,
+}  # fmt: skip
 
 _MESSAGES = wire.messages(
     "enginesmith_onnx",

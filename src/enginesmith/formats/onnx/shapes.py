@@ -15,7 +15,7 @@ from enginesmith.graph.ops import indexing, joining
 @handles("Input")
 def model_input(out: Builder, node: Node) -> Placed:
     item = out.facts.item(node.name)
-    return Placed(node.name, Layout.plain(item, item))
+    return Placed(out.converted(node.name, out.end_type(node.name), out.dtype(node.name)), Layout.plain(item, item))
 
 
 @handles(*RESHAPES)
@@ -115,7 +115,7 @@ def strided_slice(out: Builder, node: Node, x: str, *bounds: str) -> Placed:
 def gather(out: Builder, node: Node, x: str, indices: str) -> Placed:
     facts, axis, item = out.facts, node.attrs.get("axis", 0) % len(out.facts.item(x)), out.facts.item(node.name)
     if facts[x].constant:
-        if out.dtype(indices) != "int32":
+        if out.dtype(indices) == "float32":
             raise TypeError("its indices are not whole numbers")
         rows = facts.item(indices)
         tensor = out.emit("Gather", out.constant(out.known(x), out.dtype(x)), out.in_order(indices, rows), axis=0)

@@ -20,7 +20,7 @@ DILATING = "SpaceToBatchND", "BatchToSpaceND"
 SEVERAL_RESULTS = "Split", "SplitV", "Unpack", "IdentityN"
 
 
-def recover(graph: Graph, outputs: Sequence[str], inputs: Mapping[str, Sequence[int]]) -> Facts:
+def recover(graph: Graph, outputs: Sequence[str], inputs: Mapping[str, Sequence[int]], for_uff: bool = True) -> Facts:
     """The facts of a graph like `graph`, in which TensorFlow's ops that were written as plugins are UFF's own."""
     graph.outputs = [graph.find(name, "output").name for name in dict.fromkeys(outputs or graph.outputs)]
     if not graph.outputs:
@@ -35,7 +35,7 @@ def recover(graph: Graph, outputs: Sequence[str], inputs: Mapping[str, Sequence[
     images = {node.name for node in starts if len(node.attrs["shape"]) == 4}
     failures = []
     for turned, batch in itertools.product([planar, images][: 1 + (planar != images)], (stored, 1)):
-        recovery = _Recovery(graph, batch)
+        recovery = _Recovery(graph, batch, for_uff)
         try:
             return recovery.rebuild(turned)
         except ModelError as error:

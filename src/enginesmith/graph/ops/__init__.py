@@ -2,10 +2,30 @@
 
 from enginesmith.errors import ModelError
 from enginesmith.graph.core import Node
-from enginesmith.graph.ops import convolution, elementwise, indexing, joining, plugin, reduction, shaping, sources
+from enginesmith.graph.ops import (
+    convolution,
+    elementwise,
+    indexing,
+    joining,
+    onnx_only,
+    plugin,
+    reduction,
+    shaping,
+    sources,
+)
 from enginesmith.graph.ops.base import OPS, Op
 
-__all__ = ["convolution", "elementwise", "indexing", "joining", "plugin", "reduction", "shaping", "sources"]
+__all__ = [
+    "convolution",
+    "elementwise",
+    "indexing",
+    "joining",
+    "onnx_only",
+    "plugin",
+    "reduction",
+    "shaping",
+    "sources",
+]
 
 
 def find(node: Node) -> Op:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING, Any
 
-from enginesmith.errors import ModelError
+from enginesmith.errors import Inexpressible, ModelError
 from enginesmith.graph.core import Node
 from enginesmith.graph.facts import Facts, Shape, Value, mixes_batch
 from enginesmith.graph.layout import Held, Labels, Placed, long_axes
@@ -58,7 +58,8 @@ class Activation(Identity):
     fold = Op.fold
 
     def infer(self, node: Node, facts: Facts, x: Value) -> Value:
-        need_floats(node, x)
+        if facts.for_uff:
+            need_floats(node, x)
         if self.functions and node.attrs["func"] not in self.functions:
             raise ModelError(f"{node} has the unknown function {node.attrs['func']!r}. Convert the model again.")
         return super().infer(node, facts, x)
@@ -108,27 +109,17 @@ class Binary(Op):
     keeps_axes = True
 
     def infer(self, node: Node, facts: Facts, a: Value, b: Value) -> Value:
-        need_floats(node, a, b)
+        if facts.for_uff:
+            need_floats(node, a, b)
         BINARY[node.attrs["func"]]
-        rank = max(len(a.shape), len(b.shape))
-        pairs = list(zip(_widen(a.shape, rank), _widen(b.shape, rank), strict=True))
-        if any(1 not in pair and pair[0] != pair[1] for pair in pairs):
-            raise ModelError(
-                f"{node} combines tensors of shapes {facts.show(a)} and {facts.show(b)}, which do not fit. "
-                "Check the input sizes and their order."
-            )
-        first = b if a.constant else a
-        if facts.batch > 1 and not first.constant:
-            for value, size in zip((a, b), pairs[0], strict=True):
-                if size != 1 if value.constant else len(value.shape) < rank:
-                    raise mixes_batch(node)
-        return first._replace(shape=tuple(y if x == 1 else x for x, y in pairs), others=())
+        return broadcast(node, facts, a, b)
 
     def compute(self, node: Node, facts: Facts, a: Any, b: Any) -> Any:
         import numpy as np
 
-        result = getattr(np, BINARY[node.attrs["func"]])(a, b)
-        return result.astype(np.result_type(a, b))  # whole numbers divide towards zero
+        if node.attrs["func"] == "div" and a.dtype.kind == b.dtype.kind == "i":
+            return (a - np.fmod(a, b)) // b  # towards zero
+        return getattr(np, BINARY[node.attrs["func"]])(a, b).astype(np.result_type(a, b))
 
     def parse_constant(self, node: Node, parser: Parser) -> None:
         a, b = (parser.facts[name].shape for name in node.inputs)
@@ -198,12 +189,30 @@ class Binary(Op):
                 weights = out.weights(constant, (item[varies[0]], 1, 1))
                 return out.result(node, out.emit("Binary", out.arrange(main, labels), weights, func=function), labels)
         if function == "pow":
-            raise ModelError(
+            raise Inexpressible(
                 f"{node} needs an exponent that is constant, and varies along one axis at most. "
                 "If the base is positive, write it as exp(exponent * log(base))."
             )
         operands = [out.arrange(name, labels, len(item)) for name in node.inputs]
         return out.result(node, out.emit("Binary", *operands, func=function), labels)
+
+
+def broadcast(node: Node, facts: Facts, *values: Value) -> Value:
+    """The result of an element-wise operation on these operands."""
+    rank = max(len(value.shape) for value in values)
+    shapes = [_widen(value.shape, rank) for value in values]
+    sizes = [set(column) - {1} or {1} for column in zip(*shapes, strict=True)]
+    if any(len(found) > 1 for found in sizes):
+        raise ModelError(
+            f"{node} combines tensors of shapes {' and '.join(map(facts.show, values))}, which do not fit. "
+            "Check the input sizes and their order."
+        )
+    first = next((value for value in values if not value.constant), values[-1])
+    if facts.batch > 1 and not first.constant:
+        for value, shape in zip(values, shapes, strict=True):
+            if shape[0] != 1 if value.constant else len(value.shape) < rank:
+                raise mixes_batch(node)
+    return first._replace(shape=tuple(size for (size,) in sizes), others=())
 
 
 def _widen(shape: Shape, rank: int) -> Shape:

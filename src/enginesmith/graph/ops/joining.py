@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING, Any
 
-from enginesmith.errors import Inexpressible, ModelError
+from enginesmith.errors import ModelError
 from enginesmith.graph.core import Node
 from enginesmith.graph.facts import Facts, Shape, Value, moves_batch
 from enginesmith.graph.layout import Held, Labels, Placed
@@ -114,7 +114,8 @@ class Pad(Op):
         return {axis: (before, after) for axis, (_, before, after) in enumerate(pairs) if before or after}
 
     def infer(self, node: Node, facts: Facts, x: Value, amounts: Value) -> Value:
-        need_floats(node, x)
+        if facts.for_uff:
+            need_floats(node, x)
         shape = list(x.shape)
         for axis, pair in self.amounts(node, facts).items():
             shape[facts.axis(node, x, axis)] += sum(pair)
@@ -174,8 +175,6 @@ def _join(node: Node, out: Rewriter, names: list[str], labels: Labels, place: in
     """TensorRT joins a constant to the first image alone. So its room is padded with zeros, and it is added there."""
     if all(name in out.placed for name in names):
         return out.emit("Concat", *(out.arrange(name, labels, rank) for name in names), axis=place + 1)
-    if not out.facts[node.name].dtype.startswith("float"):
-        raise Inexpressible(f"{node} joins a constant to integers, which UFF cannot. Cut the graph before this node.")
     import numpy as np
 
     shapes = [out.layout(name, labels, rank).shape for name in names]

@@ -21,7 +21,8 @@ class Reduce(Op):
         return sorted({facts.axis(node, facts[node.inputs[0]], axis) for axis in node.attrs["axes"]})
 
     def infer(self, node: Node, facts: Facts, x: Value) -> Value:
-        need_floats(node, x)
+        if facts.for_uff:
+            need_floats(node, x)
         axes, keep = self.axes(node, facts), bool(node.attrs.get("keepdims"))
         shape = tuple(1 if axis in axes else size for axis, size in enumerate(x.shape) if keep or axis not in axes)
         return Value(shape, x.dtype, units=x.units if keep else max(4 - len(shape), 0))

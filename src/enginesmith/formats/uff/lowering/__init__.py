@@ -1,29 +1,25 @@
 """Translates a TensorFlow graph into UFF operations with the same meaning.
 
 Where NVIDIA's converter keeps a node's meaning, the result is the same as its. Whether TensorRT then computes that
-meaning is a separate question, for `graph.parser`.
+meaning is a separate question, for `graph.parser`. For ONNX, the result may also compute with integers and hold
+operations that UFF lacks. For UFF, a node with no exact form is refused.
 """
 
 from enginesmith.errors import Inexpressible, ModelError
-from enginesmith.formats.uff.lowering import arithmetic, layers, shapes, sources
+from enginesmith.formats.uff.lowering import arithmetic, layers, logic, normalisation, shapes, sources
 from enginesmith.formats.uff.lowering.core import HANDLERS, Lowering
 from enginesmith.graph.core import Graph, Node
 from enginesmith.graph.facts import ANY_BATCH, BatchError
 
-__all__ = ["arithmetic", "layers", "lower", "operands", "shapes", "sources"]
+__all__ = ["arithmetic", "layers", "logic", "lower", "normalisation", "operands", "shapes", "sources"]
 
 MOST_LISTED = 8
 FREEZE = "The graph is not frozen, so it has no weights. Give enginesmith the checkpoint or the SavedModel instead"
 INFERENCE = "Freeze the model in inference mode, or give enginesmith its .h5, checkpoint or SavedModel"
-UNQUANTISED = (
-    "Export the model without its quantisation nodes (for the Object Detection API, take `graph_rewriter` out of "
-    "pipeline.config), and set `precision: int8` for the engine"
-)
 WAYS_OUT = (
     dict.fromkeys(("Variable", "VariableV2", "VarHandleOp"), FREEZE)
     | dict.fromkeys(("RandomUniform", "RandomStandardNormal"), f"Random numbers are usually dropout. {INFERENCE}")
     | dict.fromkeys(("Switch", "Merge"), f"A branch must depend on constants alone. {INFERENCE}")
-    | dict.fromkeys(("FakeQuantWithMinMaxVars", "FakeQuantWithMinMaxVarsPerChannel"), UNQUANTISED)
 )
 
 
@@ -32,17 +28,17 @@ def operands(op: str) -> int | None:
     return HANDLERS[op].operands if op in HANDLERS else None
 
 
-def lower(graph: Graph, batch: int | None) -> Lowering:
+def lower(graph: Graph, batch: int | None, for_uff: bool = True) -> Lowering:
     """`graph` is pruned, and its placeholders have their sizes. `batch` is the size that they fix, if any."""
     _refuse_unknown([node for node in graph if node.op not in HANDLERS])
-    lowering = Lowering(graph, batch or ANY_BATCH)
+    lowering = Lowering(graph, batch or ANY_BATCH, for_uff)
     try:
         lowering.run()
     except BatchError as error:
         if batch:
             raise Inexpressible(str(error)) from None
         try:
-            lowering = lower(graph, 1)
+            lowering = lower(graph, 1, for_uff)
         except Inexpressible:
             raise
         except ModelError:

@@ -2,32 +2,45 @@
 
 import math
 
+from enginesmith.formats.uff.lowering import integers
 from enginesmith.formats.uff.lowering.core import Lowering, handles
 from enginesmith.graph.core import Node
-from enginesmith.graph.facts import mixes_batch, moves_batch
 from enginesmith.graph.ops.elementwise import ACTIVATIONS, UNARY
-from enginesmith.graph.tensor import Tensor
+from enginesmith.graph.tensor import NARROW_INTEGERS
 
 UNARY_OPS = {name.capitalize(): name for name in (*UNARY, "rsqrt")} | {"Negative": "neg"}
 BINARY_OPS = {
-    "Add": "add", "AddV2": "add", "Sub": "sub", "Mul": "mul", "Div": "div", "RealDiv": "div",
-    "Minimum": "min", "Maximum": "max", "LogicalAnd": "min", "LogicalOr": "max",
+    "Add": "add", "AddV2": "add", "Sub": "sub", "Mul": "mul", "Div": "div", "RealDiv": "div", "TruncateDiv": "div",
+    "Minimum": "min", "Maximum": "max",
 }  # fmt: skip
 REDUCTIONS = {"Sum": "sum", "Prod": "prod", "Min": "min", "Max": "max", "Mean": "mean", "All": "min", "Any": "max"}
-COMPARISONS = {
-    "Greater": "greater", "Less": "less", "GreaterEqual": "greater_equal", "LessEqual": "less_equal",
-    "Equal": "equal", "NotEqual": "not_equal",
-}  # fmt: skip
+
+
+def _on_integers(low: Lowering, *operands: str) -> bool:
+    """Whether the current node needs `integers`. Sizes and other constants that cannot wrap do not."""
+    if low.node.attrs.get("T") in NARROW_INTEGERS:
+        return True
+    return integers.applies(low.node) and not all(low[name].constant for name in operands)
+
+
+def _combine(low: Lowering, function: str, a: str, b: str) -> str:
+    return integers.binary(low, function, a, b) if _on_integers(low, a, b) else low.binary(function, a, b)
 
 
 @handles(*map(str.capitalize, ACTIVATIONS))
 def activation(low: Lowering, node: Node, x: str) -> str:
+    if _on_integers(low, x):
+        return integers.unary(low, node.op.lower(), x)
     return low.emit("Activation", x, func=node.op.lower())
 
 
 @handles("LeakyRelu")
 def leaky_relu(low: Lowering, node: Node, x: str) -> str:
-    return low.emit("LeakyRelu", x, alpha=node.attrs.get("alpha", 0.2))
+    """TensorFlow 1 computes max(x, alpha * x), which is the usual function only for a slope up to 1."""
+    alpha = node.attrs.get("alpha", 0.2)
+    if alpha > 1:
+        return low.emit("Binary", x, low.binary("mul", x, alpha), func="max")
+    return low.emit("LeakyRelu", x, alpha=alpha)
 
 
 @handles("swish_f32")  # tf.nn.swish calls a function of this name
@@ -37,25 +50,16 @@ def swish(low: Lowering, node: Node, x: str) -> str:
 
 @handles(*UNARY_OPS)
 def unary(low: Lowering, node: Node, x: str) -> str:
+    if _on_integers(low, x):
+        return integers.unary(low, UNARY_OPS[node.op], x)
     return low.emit("Unary", x, func=UNARY_OPS[node.op])
 
 
 @handles(*BINARY_OPS, operands=2)
 def binary(low: Lowering, node: Node, a: str, b: str) -> str:
-    if node.op == "Div" and "int" in node.attrs.get("T", "") and not (low[a].constant and low[b].constant):
-        return _truncate(low, low.binary("div", *_as_floats(low, a, b)))
-    return low.emit("Binary", *_as_floats(low, a, b), func=BINARY_OPS[node.op])
-
-
-def _as_floats(low: Lowering, *names: str) -> list[str]:
-    """A tensor that was cast to integers is still held as floats, so the constants that it meets must be too."""
-    if all(low[name].constant or low[name].dtype != "float32" for name in names):
-        return list(names)
-    whole = [low[name].constant and low[name].dtype != "float32" for name in names]
-    return [
-        low.constant(Tensor.from_array(low.array(name).astype("float32"))) if convert else name
-        for name, convert in zip(names, whole, strict=True)
-    ]
+    if _on_integers(low, a, b):
+        return integers.binary(low, BINARY_OPS[node.op], a, b)
+    return low.emit("Binary", a, b, func=BINARY_OPS[node.op])
 
 
 @handles("BiasAdd", operands=2)
@@ -68,6 +72,8 @@ def bias_add(low: Lowering, node: Node, x: str, bias: str) -> str:
             low.facts.add(stored)
         else:
             bias = low.reshape(bias, shape)
+    if _on_integers(low, x, bias):
+        return integers.binary(low, "add", x, bias)
     if low.graph[bias].op == "Const":
         low.biases.add(node.name)
     return low.emit("Binary", x, bias, func="add")
@@ -76,133 +82,99 @@ def bias_add(low: Lowering, node: Node, x: str, bias: str) -> str:
 @handles("AddN", operands=None)
 def add_n(low: Lowering, node: Node, total: str, *others: str) -> str:
     for other in others:
-        total = low.binary("add", total, other)
+        total = _combine(low, "add", total, other)
     return total
 
 
 @handles("Pow", operands=2)
 def power(low: Lowering, node: Node, base: str, exponent: str) -> str:
-    if low[exponent].constant:
-        return low.emit("Binary", base, exponent, func="pow")
-    if low[base].constant and (low.array(base) > 0).all():
-        return low.unary("exp", low.binary("mul", exponent, low.unary("log", base)))
-    raise low.refusal(
-        "needs an exponent that is constant", "If the base is positive, write it as exp(exponent * log(base))"
-    )
+    if _on_integers(low, base, exponent):
+        return integers.power(low, base, exponent)
+    if not low[exponent].constant:
+        low.require_onnx("raises to a power that depends on the input")
+    elif not low[base].constant and sum(size > 1 for size in low[exponent].shape) > 1:
+        low.require_onnx("has exponents that vary along several axes")
+    return low.emit("Binary", base, exponent, func="pow")
 
 
 @handles("SquaredDifference", operands=2)
 def squared_difference(low: Lowering, node: Node, a: str, b: str) -> str:
-    return low.unary("square", low.binary("sub", a, b))
+    return low.unary("square", _combine(low, "sub", a, b))
 
 
 @handles("Reciprocal", "Inv")
 def reciprocal(low: Lowering, node: Node, x: str) -> str:
-    return low.binary("div", 1.0, x)
+    return _combine(low, "div", integers.number(low, 1, x), x)
 
 
 @handles("Log1p")
 def log1p(low: Lowering, node: Node, x: str) -> str:
-    return low.unary("log", low.binary("add", x, 1.0))
+    """As asinh((x + x / (1 + x)) / 2), which loses no digits near 0.
+
+    The ratio is 1 from 4096 on, as far as the sum can tell, and the square roots make it NaN below -1.
+    """
+    capped = low.binary("min", x, 4096.0)
+    root = low.unary("sqrt", low.binary("add", capped, 1.0))
+    ratio = low.binary("div", low.binary("div", capped, root), root)
+    return low.unary("asinh", low.binary("mul", low.binary("add", x, ratio), 0.5))
 
 
 @handles("Expm1")
 def expm1(low: Lowering, node: Node, x: str) -> str:
-    return low.binary("sub", low.unary("exp", x), 1.0)
+    """As tanh(x / 2) * (exp(x) + 1), which loses no digits near 0."""
+    half = low.step("Activation", low.binary("mul", x, 0.5), func="tanh")
+    return low.binary("mul", half, low.binary("add", low.unary("exp", x), 1.0))
 
 
 @handles("ClipByValue", operands=3)
 def clip(low: Lowering, node: Node, x: str, least: str, most: str) -> str:
-    return low.binary("max", low.binary("min", x, most), least)
+    return _combine(low, "max", _combine(low, "min", x, most), least)
 
 
-@handles("FloorDiv", "FloorMod", operands=2)
-def floor_division(low: Lowering, node: Node, a: str, b: str) -> str:
-    if low[a].constant and low[b].constant:
+@handles("FloorDiv", "FloorMod", "Mod", "TruncateMod", operands=2)
+def divide_with_remainder(low: Lowering, node: Node, a: str, b: str) -> str:
+    floors = node.op.startswith("Floor")
+    if low[a].constant and low[b].constant and floors:
         return low.folded(divmod(low.array(a), low.array(b))[node.op == "FloorMod"])
-    a, b = _as_floats(low, a, b)
-    quotient = low.unary("floor", low.binary("div", a, b))
-    return quotient if node.op == "FloorDiv" else low.binary("sub", a, low.binary("mul", quotient, b))
+    if integers.applies(node):
+        a, b = integers.operands(low, a, b)
+        rest = integers.remainder(low, a, b)
+    elif floors and _divides_exactly(low, b):
+        quotient = low.unary("floor", low.binary("div", a, b))
+        return quotient if node.op == "FloorDiv" else low.binary("sub", a, low.binary("mul", quotient, b))
+    elif node.op == "FloorDiv":
+        low.require_onnx("rounds a quotient down")  # the parser multiplies by the divisor's rounded reciprocal
+        return low.unary("floor", low.binary("div", a, b))
+    else:
+        rest = low.apply("Mod", a, b)
+    if not floors:
+        return rest
+    zero = integers.number(low, 0, b)
+    overshoots = low.apply("Less", low.apply("Where", low.apply("Less", b, zero), low.unary("neg", rest), rest), zero)
+    if node.op == "FloorMod":
+        return low.apply("Where", overshoots, low.binary("add", rest, b), rest)
+    return integers.wrap(low, low.binary("sub", low.binary("div", a, b), overshoots), node.attrs["T"])
 
 
-@handles("Cast")
-def cast(low: Lowering, node: Node, x: str) -> str:
-    target, source = node.attrs["DstT"], node.attrs.get("SrcT", "")
-    if low[x].constant:
-        values = low.array(x)
-        if "int" in source and "float" in target and low.counts_images(values):
-            raise moves_batch(node)
-        return low.folded(values.astype(target))
-    if low[x].dtype == "int32":
-        if "int" not in target:
-            raise low.refusal("turns integers into another type, which UFF cannot", low.cut_at(node.name, x))
-        return x
-    if target == "bool":
-        return _positive(low, low.unary("abs", x))
-    return _truncate(low, x) if "int" in target and "float" in source else x
-
-
-def _truncate(low: Lowering, x: str) -> str:
-    def whole_part(tensor: str) -> str:
-        return low.unary("floor", low.step("Activation", tensor, func="relu"))
-
-    return low.binary("sub", whole_part(x), whole_part(low.unary("neg", x)))
-
-
-def _positive(low: Lowering, x: str) -> str:
-    """1.0 where x > 0, and 0.0 elsewhere."""
-    return low.unary("ceil", low.binary("min", low.step("Activation", x, func="relu"), 1.0))
-
-
-@handles("Sign")
-def sign(low: Lowering, node: Node, x: str) -> str:
-    return low.binary("sub", _positive(low, x), _positive(low, low.unary("neg", x)))
-
-
-@handles(*COMPARISONS, operands=2)
-def compare(low: Lowering, node: Node, a: str, b: str) -> str:
-    if low[a].constant and low[b].constant:
-        import numpy as np
-
-        return low.folded(getattr(np, COMPARISONS[node.op])(low.array(a), low.array(b)))
-    a, b = _as_floats(low, a, b)
-    gap = low.binary("sub", *((b, a) if node.op in ("Less", "GreaterEqual") else (a, b)))
-    mask = _positive(low, low.unary("abs", gap) if node.op in ("Equal", "NotEqual") else gap)
-    return mask if node.op in ("Greater", "Less", "NotEqual") else low.binary("sub", 1.0, mask)
-
-
-@handles("LogicalNot")
-def logical_not(low: Lowering, node: Node, x: str) -> str:
-    return low.binary("sub", 1.0, x)
-
-
-@handles("Select", "SelectV2", operands=3)
-def select(low: Lowering, node: Node, condition: str, a: str, b: str) -> str:
-    if all(low[name].constant for name in (condition, a, b)):
-        import numpy as np
-
-        return low.folded(np.where(*map(low.array, (condition, a, b))))
-    if low[condition].constant and not low[condition].shape:
-        return a if low.array(condition) else b
-    if node.op == "Select" and len(low[condition].shape) != len(low[a].shape):
-        raise mixes_batch(node)
-
-    def masked(x: str, mask: str) -> str:
-        """Clamping, unlike multiplying, also clears an infinity in the side that is not chosen."""
-        limit = low.binary("mul", mask, 3e38)
-        return low.binary("max", low.binary("min", x, limit), low.unary("neg", limit))
-
-    return low.binary("add", masked(a, condition), masked(b, low.binary("sub", 1.0, condition)))
+def _divides_exactly(low: Lowering, divisor: str) -> bool:
+    """Whether it holds only powers of two, from 1 to what FP16 can invert."""
+    return low[divisor].constant and set(low.facts.tensor(divisor).values()) <= {2**power for power in range(15)}
 
 
 @handles(*REDUCTIONS, operands=2)
 def reduce(low: Lowering, node: Node, x: str, axes: str) -> str:
     keep = node.attrs.get("keep_dims", False)
+    if _on_integers(low, x):
+        return integers.reduce(low, REDUCTIONS[node.op], x, low.ints(axes, "axes"), keep)
     return low.emit("Reduce", x, func=REDUCTIONS[node.op], axes=low.ints(axes, "axes"), keepdims=keep)
 
 
 @handles("ArgMax", "ArgMin", operands=2)
 def arg_extreme(low: Lowering, node: Node, x: str, axis: str) -> str:
+    if node.attrs.get("T") in NARROW_INTEGERS:  # floats hold these exactly, and TensorRT searches no others
+        x = low.convert(x, "float32")
+    elif _on_integers(low, x):
+        (x,) = integers.operands(low, x)
     return low.emit(node.op, x, axis=low.ints(axis, "axis")[0])
 
 

@@ -9,7 +9,8 @@ from enginesmith.formats.uff import schema
 from enginesmith.graph.core import Graph, Node, split
 from enginesmith.graph.facts import ANY_BATCH, Facts, Value, malformed
 from enginesmith.graph.ops.indexing import gather_fields
-from enginesmith.graph.tensor import Tensor, narrow
+from enginesmith.graph.ops.onnx_only import COMPARISONS
+from enginesmith.graph.tensor import INTEGER_RANGES, NARROW_INTEGERS, Tensor, narrow
 
 # Takes the lowering, the node and its operands' UFF names. Returns the UFF name of each output.
 Function = Callable[..., str | list[str]]
@@ -21,6 +22,8 @@ class Handler(NamedTuple):
 
 
 HANDLERS: dict[str, Handler] = {}
+HELD_TYPES = "float32", "int32", "int64"
+PREDICATES = *COMPARISONS, "LogicalAnd", "LogicalOr", "LogicalNot", "All", "Any", "IsNan", "IsInf", "IsFinite"
 
 
 def handles(*ops: str, operands: int | None = 1) -> Callable[[Function], Function]:
@@ -31,14 +34,26 @@ def handles(*ops: str, operands: int | None = 1) -> Callable[[Function], Functio
     return register
 
 
+def result_type(node: Node) -> str | None:
+    """The type that a TensorFlow node gives, if it says."""
+    if node.op in PREDICATES:
+        return "bool"
+    if node.op in ("ResizeBilinear", "ResizeBicubic"):
+        return "float32"
+    return next(
+        (node.attrs[key] for key in ("DstT", "output_type", "Tparams", "T", "dtype") if key in node.attrs), None
+    )
+
+
 class Lowering:
-    def __init__(self, source: Graph, batch: int) -> None:
+    def __init__(self, source: Graph, batch: int, for_uff: bool = True) -> None:
         self.source, self.graph = source, Graph()
-        self.facts = Facts(self.graph, batch)
+        self.facts = Facts(self.graph, batch, for_uff)
         self.tensors: dict[str, str] = {}  # the UFF node for each TensorFlow tensor
         self.biases: set[str] = set()  # the nodes that were a BiasAdd
         self.notes: list[str] = []
         self.must_rewrite = False  # a constant was computed from the stand-in for the batch size
+        self.may_lack_uff = False  # a node was given a form that only ONNX has
         self.node = Node("", "")
 
     def run(self) -> None:
@@ -55,6 +70,13 @@ class Lowering:
             for port, name in enumerate([made] if isinstance(made, str) else made):
                 self.tensors[f"{self.node.name}:{port}" if port else self.node.name] = name
         self.graph.outputs = list(map(self._output, self.source.outputs))
+        for name, tensor in zip(self.graph.outputs, self.source.outputs, strict=True):
+            self.declare(name, result_type(self.source[tensor]))
+
+    def declare(self, name: str, dtype: str | None) -> None:
+        """Record the model's type for an input or output, unless it is a plain float or index."""
+        if dtype in ("bool", *NARROW_INTEGERS) or (dtype in INTEGER_RANGES and self[name].dtype == "float32"):
+            self.facts.declared[name] = str(dtype)
 
     def _operand(self, tensor: str) -> str:
         """As in NVIDIA's converter, one Identity is skipped, but not a second."""
@@ -94,13 +116,66 @@ class Lowering:
         return chosen
 
     def _add(self, name: str, op: str, inputs: Sequence[str], attrs: dict[str, Any]) -> str:
-        if op in ("Binary", "Concat", "Stack"):
-            inputs = self._per_image(inputs)
+        if op in ("Binary", "Concat", "Stack", "Elementwise"):
+            first = int(attrs.get("func") == "Where")  # its condition has a type of its own
+            inputs = self._per_image([*inputs[:first], *self._alike(inputs[first:])])
+        if op in ("Concat", "Stack", "Pad") and any(self[operand].constant for operand in inputs):
+            varying = {self[operand].dtype for operand in inputs if not self[operand].constant}
+            if varying - {"float32"}:
+                self.require_onnx("joins a constant to integers")
         self.graph.nodes[name] = Node(name, op, inputs, attrs)
         if op not in ("Const", "Plugin"):
             schema.check_fields(self.graph.nodes[name], attrs)
         self.facts.add(self.graph.nodes[name])
         return name
+
+    def _alike(self, operands: Sequence[str]) -> Sequence[str]:
+        """The operands in one type. Whole numbers may be held as floats or as integers of either width."""
+        types = {self[name].dtype for name in operands}
+        varying = {self[name].dtype for name in operands if not self[name].constant}
+        if len(types) == 1 or not varying:
+            return operands
+        if self.facts.for_uff:
+            return [self.convert(name, min(varying)) for name in operands]
+        return [self.convert(name, max(types, key=HELD_TYPES.index)) for name in operands]
+
+    def convert(self, x: str, dtype: str) -> str:
+        """The same numbers, held in another of HELD_TYPES. Floats are truncated."""
+        if self[x].dtype == dtype:
+            return x
+        if self[x].constant:
+            return self.step("Const", value=Tensor.from_array(self.array(x).astype(dtype)))
+        self.require_onnx(f"turns {self[x].dtype} values into {dtype}")
+        return self.step("Cast", x, to=dtype)
+
+    def require_onnx(self, reason: str) -> None:
+        """Called before the current node is given a form that only ONNX has."""
+        self.may_lack_uff = True
+        if self.facts.for_uff:
+            raise self.refusal(
+                f"{reason}, which UFF cannot do exactly",
+                "Convert the model to ONNX, or cut the graph around this node with --input and --output",
+            )
+
+    def apply(self, function: str, *operands: str) -> str:
+        """One of the element-wise functions that only ONNX has. On constants, it is computed here."""
+        if not all(self[name].constant for name in operands):
+            self.require_onnx(f"needs ONNX's {function}")
+            return self.step("Elementwise", *operands, func=function)
+        name = self.step("Elementwise", *operands, func=function)
+        value = self.storable(self.facts.tensor(name))
+        self.must_rewrite |= value.dtype == "int32"
+        return self._add(name, "Const", [], {"value": value})
+
+    def storable(self, value: Tensor) -> Tensor:
+        """A constant in 32 bits or, for ONNX, in 64 if it needs them."""
+        narrowed = narrow(value)
+        if value.dtype in ("int64", "uint32") and narrowed.values() != value.values():
+            readers = self.source.consumers().get(self.node.name, ())
+            if not all(reader.op == "StridedSlice" for reader in readers):  # any bound past the end is as good
+                self.require_onnx("holds numbers beyond 32 bits")
+                return Tensor.of(value.values(), "int64", value.shape)
+        return narrowed
 
     @cached_property
     def _plain_uses(self) -> set[str]:
@@ -135,7 +210,7 @@ class Lowering:
 
     def folded(self, array: Any) -> str:
         """The current node as a constant."""
-        value = narrow(Tensor.from_array(array))
+        value = self.storable(Tensor.from_array(array))
         self.must_rewrite |= value.dtype == "int32"
         return self.emit("Const", value=value)
 
@@ -169,13 +244,6 @@ class Lowering:
 
     def gather(self, x: str, axis: int, indices: Sequence[int]) -> str:
         return self.step("GatherV2", x, self.constant(indices), **gather_fields(axis, self[x].dtype))
-
-    def cut_at(self, tensor: str, like: str) -> str:
-        """The way around a change of type at `tensor`, which has the shape of `like`."""
-        if any(node.op in ("ArgMax", "ArgMin") for node in self.graph.ordered([like])):
-            return "End the graph before it with --output"
-        sizes = "x".join(map(str, self[like].shape[1:])) or "1"
-        return f"Start the graph after the change of type, with `--input {tensor}={sizes}`"
 
     def refusal(
         self, reason: str, way_out: str = "Cut the graph before it, or collapse it into a plugin"

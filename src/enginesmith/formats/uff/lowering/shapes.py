@@ -130,6 +130,8 @@ def pad(low: Lowering, node: Node, x: str, amounts: str) -> str:
 
 @handles("PadV2", operands=3)
 def pad_with(low: Lowering, node: Node, x: str, amounts: str, value: str) -> str:
+    import numpy as np
+
     filler = low.array(value, "value")
     if not filler:
         return low.emit("Pad", x, amounts)
@@ -137,7 +139,7 @@ def pad_with(low: Lowering, node: Node, x: str, amounts: str, value: str) -> str
         if pair.any():
             item = low.facts.item(x)
             shapes = [(*item[: low.axis(x, axis)], int(size), *item[axis + 1 :]) for size in pair]
-            before, after = (low.constant(Tensor.of([filler] * math.prod(shape), "float32", shape)) for shape in shapes)
+            before, after = (low.constant(Tensor.from_array(np.full(shape, filler))) for shape in shapes)
             x = low.step("Concat", before, x, after, axis=axis)
     return x
 
@@ -189,6 +191,6 @@ def move_blocks(low: Lowering, node: Node, x: str) -> str:
 def gather(low: Lowering, node: Node, x: str, indices: str, axis: str | None = None) -> str:
     if node.attrs.get("batch_dims"):
         raise low.refusal("has batch_dims, which UFF lacks")
-    if low[indices].dtype != "int32":
-        raise low.refusal("takes indices that were computed as floats", low.cut_at(node.inputs[1], indices))
+    if low[indices].dtype == "float32":
+        indices = low.convert(indices, "int32")
     return low.emit("GatherV2", x, indices, **gather_fields(low.ints(axis, "axis")[0] if axis else 0, low[x].dtype))

@@ -5,27 +5,55 @@ from collections.abc import Sequence
 from typing import Any
 
 from enginesmith.formats.uff.lowering.core import Lowering, handles
-from enginesmith.graph.core import PASS_THROUGH, Dims, Node
+from enginesmith.graph.core import PASS_THROUGH, Dims, Node, source
 from enginesmith.graph.facts import MAX_ELEMENTS, moves_batch
-from enginesmith.graph.tensor import DType, Tensor, narrow
+from enginesmith.graph.tensor import DType, Tensor
 
 INPUT_TYPES = {"float16": "float32", "float32": "float32", "float64": "float32", "int32": "int32", "int64": "int32"}
+MOVES = "Reshape", "Squeeze", "ExpandDims", "Transpose", "StridedSlice", "Slice", "ConcatV2", "Pack", "Unpack", "Split"
+GATHERS = "Gather", "GatherV2", "ResourceGather"
 
 
 @handles("Placeholder", operands=0)
 def placeholder(low: Lowering, node: Node) -> str:
     given = node.attrs["dtype"]
-    dtype = INPUT_TYPES.get(given, "float32")  # pixels and truth values are given as floats
-    if dtype != given:
+    dtype = INPUT_TYPES.get(given, "float32")  # pixels and truth values are held as floats
+    if given in ("uint32", "uint64"):
+        raise low.refusal(f"takes {given} values, which TensorRT lacks")
+    if given == "int64" and not _only_indices(low, node):
+        low.require_onnx("takes int64 values that are more than indices")
+        dtype = given
+    made = low.emit("Input", shape=Dims(node.attrs["shape"]), dtype=DType(dtype))
+    low.declare(made, given)
+    if dtype != given and (low.facts.for_uff or made not in low.facts.declared):
         low.notes.append(f"The model takes {node.name!r} as {given}, which UFF lacks. The engine takes it as {dtype}.")
-    return low.emit("Input", shape=Dims(node.attrs["shape"]), dtype=DType(dtype))
+    return made
+
+
+def _only_indices(low: Lowering, start: Node) -> bool:
+    """Whether an input is only moved about and then looked up in a table, or cast to int32."""
+    consumers, waiting, seen = low.source.consumers(), [start], set()
+    ends = set(map(source, low.source.outputs))
+    while waiting:
+        node = waiting.pop()
+        if node.name in ends:
+            return False
+        for reader in consumers[node.name]:
+            looks_up = reader.op in GATHERS and source(reader.inputs[0]) != node.name
+            if looks_up or reader.op == "Shape" or reader.attrs.get("DstT") == "int32" or reader.name in seen:
+                continue
+            if reader.op not in (*PASS_THROUGH, *MOVES):
+                return False
+            seen.add(reader.name)
+            waiting.append(reader)
+    return True
 
 
 @handles("Const", operands=0)
 def const(low: Lowering, node: Node) -> str:
     if not isinstance(node.attrs["value"], Tensor):
         raise low.refusal("holds text or another type that UFF lacks")
-    return low.emit("Const", value=narrow(node.attrs["value"]))
+    return low.emit("Const", value=low.storable(node.attrs["value"]))
 
 
 @handles("Identity")
