@@ -22,7 +22,8 @@ def calibrator(path: str, bindings: List[Json], builder: releases.Builder, batch
 
     def sample(index: int, name: str) -> Any:
         array = data[f"{index % count}/{name}"]
-        return (array - data["mean"]) * data["scale"] if "mean" in data.files else array
+        is_image = "mean" in data.files and data.files[0] == f"0/{name}"  # a model's state comes after its image
+        return (array - data["mean"]) * data["scale"] if is_image else array
 
     class Calibrator(base):  # type: ignore[misc, valid-type]
         def __init__(self) -> None:
