@@ -1,4 +1,3 @@
-import json
 import os
 import random
 import time
@@ -6,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from enginesmith.pipeline import ownership
 from enginesmith.sharing import schema
 from enginesmith.sharing.repository import sha256
 from tests.services import s3, ssh
@@ -38,7 +38,7 @@ def write_build(tmp_path):
         artifacts = {file: sha256(content) for file, content in made.items()}
         manifest = {"format": 1, "name": name, "artifacts": artifacts, "engines": []}
         manifest |= {"verification": {"model.uff": {"passed": True}}} | more
-        (tmp_path / "built" / "manifest.json").write_text(json.dumps(manifest, indent=2) + "\n")
+        ownership.write_json(tmp_path / "built" / "manifest.json", manifest)
         return made["model.uff"]
 
     return write

@@ -4,6 +4,7 @@ import os
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from enginesmith.pipeline.store import Store
@@ -59,6 +60,15 @@ def test_inputs_and_stores_of_their_own_are_not_shared(team, tmp_path, monkeypat
     monkeypatch.setenv("ENGINESMITH_SHARED_CACHE_READ_ONLY", "1")
     stage(2)
     assert not team.exists()
+
+
+def test_the_users_samples_are_not_shared(run, write_recipe, team):
+    private = np.random.default_rng(7).random((2, 4, 4, 1), np.float32)
+    np.savez("private.npz", image=private)
+    run("verify", "net.yaml", "--samples", "private.npz")
+    run("store-share", team)
+    assert not any(private[0].tobytes() in content for content in tree(team).values())
+    assert list(team.glob("stages/verify/*"))
 
 
 def test_a_build_goes_on_with_one_warning_if_the_cache_fails(run, write_recipe, team):

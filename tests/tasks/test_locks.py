@@ -3,6 +3,7 @@ import json
 import pytest
 
 from enginesmith.files import hash_file
+from enginesmith.pipeline.differences import compare
 
 
 @pytest.fixture
@@ -105,3 +106,11 @@ def test_a_lock_survives_windows_and_reformatting(run, lock):
 
 def test_there_is_nothing_to_reproduce_without_a_lock(run, write_recipe):
     assert "enginesmith lock net.yaml" in run("reproduce", "net.yaml", status=2).stderr
+
+
+def test_a_lock_from_before_a_definitions_files_were_pinned_still_fits(run, write_recipe):
+    lock = run("lock", "net.yaml", "--json").json
+    read = {"source.keras.reads.config.json": {"source": "config.json", "sha256": "0" * 64}}
+    now = lock | {"inputs": lock["inputs"] | read}
+    assert compare(lock, now) == []
+    assert [each.kind for each in compare(now, lock)] == ["input"]

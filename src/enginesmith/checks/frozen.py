@@ -65,10 +65,7 @@ def _check_file(graph: Graph, request: Request) -> Iterator[Finding]:
 
 def _check_ops(graph: Graph) -> Iterator[Finding]:
     for node in graph:
-        if node.op.startswith("FusedBatchNorm") and node.attrs.get("is_training", True):
-            cause = f"{node} was frozen for training, so it uses each batch's statistics and lacks the learned ones."
-            yield finding("training-mode", node.name, cause)
-        elif node.op in plugins.TRAINING:
+        if node.op in plugins.TRAINING:
             yield plugins.training_op(node)
         elif node.op in UNFROZEN:
             fix = "Give enginesmith the checkpoint or the SavedModel."

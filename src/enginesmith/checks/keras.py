@@ -54,9 +54,12 @@ def _check_inputs(graph: Graph, request: Request) -> Iterator[Finding]:
 
 def _check_layer(node: Node) -> Iterator[Finding]:
     kind, config = node.op, node.attrs
-    while isinstance(config.get("layer"), dict):  # a wrapper
+    while isinstance(config, dict) and isinstance(config.get("layer"), dict):  # a wrapper
         kind, config = config["layer"].get("class_name", ""), config["layer"].get("config", {})
-    if kind == "Lambda":
+    if kind in ("Sequential", "Model"):  # wrapped whole; old Keras saves a Sequential as a bare list of layers
+        for layer in config if isinstance(config, list) else config.get("layers", ()):
+            yield from _check_layer(Node(node.name, layer["class_name"], attrs=layer["config"]))
+    elif kind == "Lambda":
         if config.get("function_type", "lambda") == "lambda":
             yield finding(
                 "lambda-layer", node.name, f"{node} holds bytecode, which only the Python that saved it reads."

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from enginesmith import files, progress
 from enginesmith.errors import UsageError
-from enginesmith.pipeline import ownership
+from enginesmith.pipeline import output_hints, ownership
 from enginesmith.pipeline.engine_model import EngineModel
 from enginesmith.pipeline.store import fingerprint
 from enginesmith.targets.base import WORKER
@@ -53,6 +53,7 @@ def write(build: "Build", tensorrt: str | None = None) -> Path:
                 members[f"{role}.{platform}"] = path
         if timings := model.timing_cache(platform):
             members[f"timing_cache.{platform}"] = timings
+    job = job | {"signature": output_hints.added(build, model.signature)}
     size = sum(path.stat().st_size for path in members.values())
     if size > LIMIT:
         raise UsageError(f"A bundle holds up to {LIMIT >> 20} MB, and this needs {size >> 20}. Calibrate on less data.")

@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
+from enginesmith.pipeline.definitions import READS
+
 NAMES_SHOWN = 8
 HINTS = ("recipe", "release")  # these may explain another difference, but are no fault on their own
 
@@ -26,6 +28,8 @@ def _causes(lock: Mapping[str, Any], now: Mapping[str, Any]) -> Iterator[Differe
         yield _change("release", "enginesmith", lock["enginesmith"], now["enginesmith"])
     digests = [{key: record["sha256"] for key, record in side["inputs"].items()} for side in (lock, now)]
     for key, before, after in _changed(*digests):
+        if before is None and key.startswith(READS):  # locks of 0.3.0 and earlier do not pin these
+            continue
         source = (now["inputs"].get(key) or lock["inputs"][key])["source"]
         yield _change("input", f"{key} ({source})", before, after)._replace(names=[key])
     yield from _toolchain(lock["toolchain"], now["toolchain"])
