@@ -39,15 +39,8 @@ def load(pb: Path, request: Request) -> Loaded:
         boundary.set_inputs(graph, request.inputs)
         boundary.open_defaults(graph)
     boundary.choose_outputs(graph)
-    flags = simplify.leave_training(graph)
-    simplify.take_branches(graph)
-    simplify.leave_out_prints(graph)
-    if settings := {**flags, **simplify.leave_out_dropout(graph)}:
-        note = f"Fixed for inference: {', '.join(f'{name} = {value}' for name, value in settings.items())}."
-        prepared = prepared._replace(
-            reference={**prepared.reference, "settings": settings}, notes=[*prepared.notes, note]
-        )
-    graph.prune()
+    reference, notes = simplify.for_inference(graph, request.flags)
+    prepared = prepared._replace(reference={**prepared.reference, **reference}, notes=[*prepared.notes, *notes])
     return Loaded(graph, prepared)
 
 

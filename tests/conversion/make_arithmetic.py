@@ -105,7 +105,7 @@ steps(NUMBERS, *map(with_other, [tf.add, tf.subtract, tf.multiply, tf.greater, t
 steps(FLOAT + WIDE, *map(with_other, [tf.minimum, tf.maximum, tf.less, tf.greater_equal, tf.not_equal]))
 steps(FLOAT + WIDE, tf.sign, tf.abs, tf.negative, tf.square, tf.nn.relu6, lambda x: tf.clip_by_value(x, -3, 200))
 steps(FLOAT + WIDE, *map(with_divisor, [tf.floordiv, tf.floormod, tf.truncatemod]), with_other(tf.squared_difference))
-steps(WIDE + ["uint8", "int16"], with_divisor(tf.truncatediv))
+steps([*WIDE, "uint8", "int16"], with_divisor(tf.truncatediv))
 steps(["uint8"], with_divisor(tf.floordiv))
 steps(WIDE, lambda x: (x % 1000) ** 3, lambda x: tf.gather(np.float32([5, -1, 0.5]), x % 3))
 steps(NUMBERS, *map(cast_to, ["float32", "int32", "int64", "uint8", "int8", "bool"]))
@@ -124,7 +124,7 @@ steps(FLOAT, *map(guarded, [tf.sqrt, tf.log, tf.rsqrt, tf.exp, lambda x: tf.sin(
 steps(FLOAT, tf.log1p, tf.expm1, tf.nn.softplus, lambda x: tf.log1p(tf.exp(x)), keras_elu, exact=False)
 steps(FLOAT, lambda x: 2.0**x, lambda x: x ** x[:, ::-1], lambda x: x**3, exact=False)
 steps(FLOAT, *[fake_quantise] * 4 + [batch_statistics] * 3, exact=False)
-steps(FLOAT + ["uint8", "int32"], *map(resize, [tf.image.resize_bicubic] * 2 + [tf.image.resize_bilinear]), exact=False)
+steps([*FLOAT, "uint8", "int32"], *map(resize, [tf.image.resize_bicubic, tf.image.resize_bilinear] * 2), exact=False)
 steps(["uint8", "int32"], resize(tf.image.resize_nearest_neighbor), lambda x: tf.argmax(x, 2), exact=False)
 steps(["uint8"], lambda x: tf.nn.max_pool(x, [1, 2, 2, 1], [1] * 4, "SAME"), exact=False)
 

@@ -79,7 +79,7 @@ def test_a_sound_model_is_left_to_onnx(op, operands, words):
         translation.lowered(graph, for_uff=True)
 
 
-@pytest.mark.parametrize(("name", "value"), [("phase", False), ("Placeholder_2", False), ("is_test", True)])
+@pytest.mark.parametrize(("name", "value"), [("phase_train", False), ("is_training", False), ("is_test", True)])
 def test_a_flag_is_set_as_in_a_checkpoint(name, value, compute, convert):
     graph = sketch()
     graph.node("switch", "Switch", "x", graph.node(name, "Placeholder", dtype=BOOL, shape=None))
@@ -93,7 +93,8 @@ def test_dropout_whose_rate_follows_the_flag_keeps_everything(compute):
     flag = graph.node("training", "Placeholder", dtype=BOOL, shape=Dims())
     rate = graph.node("rate", "Select", flag, graph.value(0.5), graph.value(0))
     noise = graph.node("dropout/random_uniform", "RandomUniform", graph.node("shape", "Shape", "x"))
-    graph.node("y", "Mul", "x", graph.node("kept", "GreaterEqual", noise, rate))
+    mask = graph.node("mask", "Cast", graph.node("kept", "GreaterEqual", noise, rate), SrcT=BOOL, DstT=FLOAT)
+    graph.node("y", "Mul", "x", mask)
     assert_same(compute(graph)[0], X)
 
 

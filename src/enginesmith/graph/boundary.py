@@ -90,7 +90,7 @@ def _refuse_single_image(graph: Graph) -> None:
             image = graph[image.inputs[0]]
         shape = image.attrs.get("shape") if image.op == "Placeholder" else None
         if shape and len(shape) == 3 and (shape[0] > 1 or shape[:2] == (-1, -1)) and axis and axis.values() == [0]:
-            raise ModelError(
+            raise (Inexpressible if min(shape) > 0 else ModelError)(
                 f"The input {image.name!r} has no batch axis, which an engine needs. Start the graph where it gets "
                 f"one, as in `--input {node.name}={example(shape)}`."
             )
@@ -107,7 +107,7 @@ def require_sizes(node: Node) -> None:
         )
     raise UsageError(
         f"The graph stores no sizes for its input {node.name!r}. Give them, as in `--input {node.name}=28x28x1`. "
-        "If it is a setting, such as a dropout rate, freeze the model without it, or bypass its users in a recipe."
+        f"If it is a setting, give its value instead, as in `--flag {node.name}=1` or under a recipe's `flags`."
     )
 
 

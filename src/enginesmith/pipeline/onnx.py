@@ -44,7 +44,7 @@ def _key(store: Store, job: export.Job) -> list[Any]:
 
 def _with_tf2onnx(store: Store, runner: Runner, job: export.Job, reason: str) -> Entry:
     toolchain = toolchains.load(TOOLCHAIN)
-    request = {"outputs": job.request.outputs, "inputs": job.request.inputs}
+    request = {"outputs": job.request.outputs, "inputs": job.request.inputs, "flags": dict(job.request.flags)}
 
     def make(folder: Path) -> Json:
         try:
@@ -61,7 +61,7 @@ def _with_tf2onnx(store: Store, runner: Runner, job: export.Job, reason: str) ->
             "plugins": [],
             "preprocessing": None,
             "notes": [*found["notes"], f"{reason}. The model went through tf2onnx, and has no UFF."],
-            "reference": {"batch": batch} if batch > 1 else {},
+            "reference": found["reference"] | ({"batch": batch} if batch > 1 else {}),
             "converter": TOOLCHAIN,
         }
 

@@ -59,9 +59,17 @@ def _parse_onnx(trt: Any, network: Any, files: Dict[str, str], signature: Json) 
 
 
 def _fix_batch(network: Any, signature: Json, batch: int) -> None:
+    """An input that has no batch axis in the model gets one of size 1."""
+    whole = [entry["name"] for entry in signature["inputs"] + signature["outputs"] if entry.get("unbatched")]
+    if whole and batch > 1:
+        raise Fault(f"The model's {whole[0]} has no batch axis. Set engine.batch to 1.", USAGE)
     for entry in signature["inputs"]:
         tensor = _find(network.get_input, network.num_inputs, entry["name"], "input")
-        if tensor.shape[0] not in (-1, batch):
+        if entry.get("unbatched"):
+            readers, layer = layers(network), network.add_shuffle(tensor)
+            layer.name, layer.reshape_dims = f"{entry['name']}/without_batch", entry["shape"]
+            redirect(readers, tensor, layer.get_output(0))
+        elif tensor.shape[0] not in (-1, batch):
             raise Fault(
                 f"Input {entry['name']} is fixed at batch {tensor.shape[0]}, and engine.batch is {batch}. "
                 "Make them equal, or export the model with a free batch size.",
@@ -164,14 +172,14 @@ class Boundary:
     def _adapt_output(self, entry: Json) -> Json:
         name, shape = entry["name"], entry["shape"] or [1]
         tensor = _find(self.network.get_output, self.network.num_outputs, name, "output")
-        parsed, dtype = self._shape(tensor), tensor.dtype
+        parsed, dtype = list(tensor.shape) if entry.get("unbatched") else self._shape(tensor), tensor.dtype
         if _squeezed(parsed) != _squeezed(shape):
             raise Fault(
                 f"TensorRT gives output {name} the shape {parsed}, where the model has {shape}, so its parser "
                 "has misread a node. Choose earlier outputs to find which.",
                 MODEL,
             )
-        if parsed != shape:
+        if parsed != shape or entry.get("unbatched"):
             self.network.unmark_output(tensor)
             tensor.name = f"{name}/as_parsed"
             tensor = self._shuffle(tensor, f"{name}/to_model", shape)

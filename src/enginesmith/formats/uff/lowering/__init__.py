@@ -18,7 +18,7 @@ FREEZE = "The graph is not frozen, so it has no weights. Give enginesmith the ch
 INFERENCE = "Freeze the model in inference mode, or give enginesmith its .h5, checkpoint or SavedModel"
 WAYS_OUT = (
     dict.fromkeys(("Variable", "VariableV2", "VarHandleOp"), FREEZE)
-    | dict.fromkeys(("RandomUniform", "RandomStandardNormal"), f"Random numbers are usually dropout. {INFERENCE}")
+    | dict.fromkeys(("RandomUniform", "RandomStandardNormal"), "Choose outputs that come before the random numbers")
     | dict.fromkeys(("Switch", "Merge"), f"A branch must depend on constants alone. {INFERENCE}")
 )
 
