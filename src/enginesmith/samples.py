@@ -6,6 +6,7 @@ A signature's `reference` tells how the original graph differs from the converte
     constants    {Const node: value} to override, so that the original runs under the plugins' limits
     zeros        {tensor: shape without the batch} to feed as well, where only the size matters
     settings     {placeholder: scalar} to feed as well, such as a training flag
+    masks        dropout that is always on, which is replaced by its mean
     first_label  for an SSD, the engine's number for the first class that is not the background
     meta, size   for Mask R-CNN, its `input_image_meta` and the image's height and width
     batch        the number of samples that the original must be given at once

@@ -51,6 +51,7 @@ class Signature(TypedDict):
     family: str | None  # "ssd" or "mask_rcnn"
     inputs: list[Input]
     outputs: list[Output]
+    state: NotRequired[dict[str, str]]  # for each input that holds state, the output that feeds it at the next call
     plugins: list[str]  # names in TensorRT's registry
     # For detectors, how an image becomes the input: {"size": [h, w], "resize": "stretch" | "pad", "channels": "RGB",
     # "mean": [r, g, b], "scale": s} means (pixel - mean) * scale, for pixels from 0 to 255.

@@ -8,7 +8,7 @@ from typing import Any
 
 from enginesmith import files, progress
 from enginesmith.errors import HostError, ModelError
-from enginesmith.pipeline import checking, output_hints
+from enginesmith.pipeline import artifacts, checking, output_hints
 from enginesmith.pipeline.engine_model import EngineModel
 from enginesmith.pipeline.store import Entry, fingerprint
 from enginesmith.targets.base import LOG, Target, as_errors
@@ -117,8 +117,8 @@ class Site:
         sources["build.log"] = sources.pop(LOG)
         sources |= {names[role]: path for role, path in self.model.libraries.items()}
         place = f"engines/{self.target.slug}"
-        for name, source in sources.items():
-            self.store.export(source, self.model.build.folder / place / name)
+        folder = artifacts.Folder(self.store, self.model.build.folder, ())
+        folder.export({f"{place}/{name}": source for name, source in sources.items()})
         written = {f"{place}/{name}": self.store.digest(source) for name, source in sources.items()}
         return {"target": self.target.name, "folder": place, **record, "files": written}
 

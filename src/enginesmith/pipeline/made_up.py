@@ -1,6 +1,7 @@
 """What a model is checked on when its recipe has no samples: shipped photos, and numbers of several kinds."""
 
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ PHOTOS = paths.PACKAGE / "sample_photos"
 LEAST_SIDE = 24  # a smaller image shows nothing of a photo
 PLAIN = {"mean": [0], "scale": 1, "channels": "RGB", "resize": "stretch"}
 TYPICAL_COUNT = 4
-SLOW_FAMILY_COUNT = {"mask_rcnn": 2}  # each sample takes TensorFlow many seconds
+FAMILY_COUNTS = {"ssd": 6, "mask_rcnn": 2}  # Mask R-CNN takes TensorFlow many seconds a sample
 
 
 def _with_zeros(random: np.random.RandomState, values: Array) -> Array:
@@ -39,15 +40,18 @@ KINDS: list[tuple[int, Draw]] = [
 
 def draw(signature: Signature, count: int | None = None) -> Samples:
     """Samples with no outputs yet. `count` asks for that many typical ones alone."""
-    typical = count or SLOW_FAMILY_COUNT.get(signature["family"] or "", TYPICAL_COUNT)
+    typical = count or FAMILY_COUNTS.get(signature["family"] or "", TYPICAL_COUNT)
     kinds = [] if count or signature["family"] else KINDS
     inputs = samples.draw(signature, typical + len(kinds), SEED)
     random = np.random.RandomState(SEED)
     for entry in signature["inputs"]:
         values = inputs[entry["name"]]
+        if entry["name"] in signature.get("state", {}):
+            continue
         if _is_image(entry):
-            for at, path in enumerate(sorted(PHOTOS.glob("*.jpg"))[:typical]):
-                values[at] = _photo(path, entry, signature["preprocessing"])
+            shipped = [_photo(path, entry, signature["preprocessing"]) for path in sorted(PHOTOS.glob("*.jpg"))]
+            mirrored = [np.flip(photo, 2 if entry["layout"] == "NCHW" else 1) for photo in shipped]
+            values[:typical][: 2 * len(shipped)] = [*shipped, *mirrored][:typical]
         if _takes_any_value(entry):
             for at, (_, kind) in enumerate(kinds, typical):
                 drawn = np.asarray(kind(random, entry["shape"]))
@@ -86,7 +90,7 @@ def _takes_any_value(entry: Input) -> bool:
     return (dtype.startswith("float") and high <= 1) or (dtype in ("int32", "int64") and high <= 2)
 
 
-def _photo(path: Any, entry: Input, steps: Mapping[str, Any] | None) -> Array:
+def _photo(path: Path, entry: Input, steps: Mapping[str, Any] | None) -> Array:
     """Prepared as the model wants it if that is known, and otherwise spread over the input's range."""
     preparation = photos.Preparation.of(entry, steps or PLAIN)
     pixels, (low, high) = photos.prepare(path, preparation), entry["sample_range"]

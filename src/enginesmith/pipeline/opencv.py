@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 TOOLCHAIN = "opencv"
 SCORE = 2  # the column
 GAINS = 1, 4, 16, 64, 128
-ENOUGH_DETECTIONS = 2
+ENOUGH_DETECTIONS = 3
 Arrays = dict[str, Any]
 
 

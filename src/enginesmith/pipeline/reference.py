@@ -82,7 +82,7 @@ def results(
             raise
     typical = drawn.take(np.flatnonzero(drawn.tiers == TYPICAL).tolist())
     parts = [typical._replace(outputs=run(typical.inputs))]
-    for at in np.flatnonzero(drawn.tiers != TYPICAL):
+    for at in np.flatnonzero(drawn.tiers != TYPICAL).tolist():
         with contextlib.suppress(ModelError):
             parts.append((one := drawn.take([at]))._replace(outputs=run(one.inputs)))
     return made_up.in_domain(_joined(parts))

@@ -6,13 +6,12 @@ from html import escape
 from pathlib import Path
 from typing import Any
 
-from enginesmith import files
-from enginesmith.pipeline import bare_uff, plot
+from enginesmith.pipeline import artifacts, bare_uff, plot
 from enginesmith.pipeline.store import fingerprint
 from enginesmith.workers.target.delivery import measured
 
 Json = dict[str, Any]
-FILE = "report.html"
+FILE = artifacts.REPORT
 POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
 OUTCOMES = {True: ("good", "agrees"), False: ("bad", "disagrees"), None: ("open", "not verified")}
 SEVERITIES = {"error": "bad", "warning": "open", "note": "plain"}
@@ -42,10 +41,7 @@ def basis(manifest: Mapping[str, Any]) -> str:
 
 
 def write(folder: Path, manifest: Json) -> None:
-    content = page(manifest, list(_benchmarks(folder, manifest))).encode(errors="backslashreplace")
-    if not (folder / FILE).is_file() or (folder / FILE).read_bytes() != content:
-        with files.atomic_write(folder / FILE) as file:
-            file.write(content)
+    artifacts.write_report(folder / FILE, page(manifest, list(_benchmarks(folder, manifest))))
 
 
 def page(manifest: Json, benchmarks: Sequence[Html]) -> str:
@@ -104,8 +100,6 @@ def _headline(manifest: Json) -> Iterator[Html]:
     passed = [report["passed"] for report in manifest.get("verification", {}).values()]
     if False in passed:
         kind, text = "bad", "The converted model failed its check on the CPU"
-    elif None in passed and not any("verification" in record for record in engines):
-        kind, text = "open", "Not verified"
     elif failed := [record["target"] for record in engines if "error" in record]:
         kind, text = "bad", f"No engine for {', '.join(failed)}"
     elif engines and all(record["verification"]["passed"] for record in engines):

@@ -26,6 +26,7 @@ def verify(
 
     The original runs in its toolchain, and the converted graphs in onnxruntime.
     """
+    from enginesmith.pipeline import evidence
     from enginesmith.pipeline import verify as stage
     from enginesmith.pipeline.build import Build
 
@@ -35,14 +36,15 @@ def verify(
         if not build.sample_data.exists():
             raise UsageError(f"{samples} is missing. Check the path.")
         build.store.watch(build.sample_data)
+    notes = []
     if file:
         reports = stage.other_file(build, Path(os.path.expanduser(file)))
     else:
-        build.run("verify")
+        notes = [note for note in build.run("verify")["notes"] if note.startswith(evidence.NOTE)]
         reports = build.verification
     passed = stage.verdict(reports)
     if json or passed:
-        report({"passed": passed, "verification": reports}, "\n".join(stage.describe(reports)), json)
+        report({"passed": passed, "verification": reports}, "\n".join([*stage.describe(reports), *notes]), json)
     stage.raise_failures(reports)
     if not passed:
         raise ModelError(stage.describe(reports)[-1])

@@ -1,7 +1,7 @@
 """The inputs and outputs of a graph that goes through tf2onnx, found by running it."""
 
 from collections import OrderedDict
-from typing import Any, Dict, List
+from typing import Any, Dict, List, Sequence
 
 import numpy as np
 import tf_graphs
@@ -112,7 +112,7 @@ def reaches_table(tensor: tf.Tensor) -> bool:
     )
 
 
-def describe_output(name: str, results: List[Any], batch: int) -> Dict[str, Any]:
+def describe_output(name: str, results: Sequence[Any], batch: int) -> Dict[str, Any]:
     dtype = np.asarray(results[0]).dtype
     if dtype.kind not in "biuf":
         raise no_number(name)

@@ -52,18 +52,22 @@ def _crowding(rows: Rows) -> Any:
     return overlaps.max(axis=1) if overlaps.size else np.zeros(0)
 
 
+def _between(low: float, high: float) -> Any:
+    return THRESHOLDS[np.logical_and(low <= THRESHOLDS, high + 1e-6 >= THRESHOLDS)]
+
+
 class Cuts:
     """Where the model's thresholds may lie, given what it kept. Rounding decides the fate of a row that is at one."""
 
     def __init__(self, samples: List[Rows], limits: Limits) -> None:
         self.tolerance = limits.tolerance
-        scores = np.concatenate([rows.scores for rows in samples])
-        crowding = np.concatenate([_crowding(rows) for rows in samples] + [[0]])
-        self.scores = THRESHOLDS[scores.min() + 1e-6 >= THRESHOLDS] if scores.size else THRESHOLDS
-        self.overlaps = THRESHOLDS[crowding.max() - self.tolerance["boxes"] <= THRESHOLDS]
+        lowest = np.concatenate([rows.scores for rows in samples] + [[1]]).min()
+        crowding = np.concatenate([_crowding(rows) for rows in samples] + [[0]]).max()
+        self.scores = _between(lowest - 0.1, lowest)
+        self.overlaps = _between(crowding - self.tolerance["boxes"], crowding + 0.05 if crowding > 0.25 else 0.5)
 
     def at_score(self, rows: Rows) -> Any:
-        return (np.abs(rows.scores[:, None] - self.scores[-1:]) <= self.tolerance["scores"]).any(axis=1)
+        return (np.abs(rows.scores[:, None] - self.scores) <= self.tolerance["scores"]).any(axis=1)
 
     def at_overlap(self, rows: Rows) -> Any:
         return (np.abs(_crowding(rows)[:, None] - self.overlaps) <= self.tolerance["boxes"]).any(axis=1)

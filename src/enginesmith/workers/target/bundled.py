@@ -12,7 +12,7 @@ import tempfile
 import zipfile
 from typing import Dict
 
-from . import delivery, preflight, settings, supervisor, tasks
+from . import delivery, outfolder, preflight, settings, supervisor, tasks
 from .faults import MODEL, USAGE, Fault, Json
 from .probe import digest
 
@@ -31,6 +31,7 @@ def main(archive: str) -> int:
         if contents["format"] > FORMAT:
             raise Fault(f"{archive} is in a newer format than its own code. Make the bundle again.", USAGE)
         out = options.out or os.fsdecode(contents["model"]["name"].encode()) + "-engine"
+        outfolder.require_free(out, contents["libraries"].values())
         os.makedirs(out, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".building-", dir=out) as scratch:
             record = _Run(archive, contents, os.path.abspath(scratch), out).deliver()
@@ -102,8 +103,5 @@ class _Run:
             made[name] = os.path.join(self.scratch, hashlib.sha256(name.encode()).hexdigest())
             with open(made[name], "wb") as file:
                 file.write(content)
-        for name, path in made.items():
-            if os.path.exists(path):
-                os.makedirs(os.path.dirname(os.path.join(self.out, name)), exist_ok=True)
-                os.replace(path, os.path.join(self.out, name))
+        outfolder.fill(self.out, record, made)
         return record

@@ -44,7 +44,7 @@ def compare(
     rules, doubt = _rules(signature, expected), inconclusive(signature, expected)
     is_weak = all(job_tensors.hardly_varies(_padded(values), tolerance["tensors"]) for values in expected.values())
     if count > distinct:
-        expected = {name: take(values, np.arange(count) % distinct) for name, values in expected.items()}
+        expected = {name: take(values, [at % distinct for at in range(count)]) for name, values in expected.items()}
     reports: Dict[str, Json] = {}
     for name, rule in sorted(rules.items(), key=lambda item: "of" in item[1]):
         if "of" in rule:

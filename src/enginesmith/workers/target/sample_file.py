@@ -67,7 +67,7 @@ def for_precision(samples: Samples, signature: Json, precision: str) -> Samples:
     """
     is_detector = any(output["compare"].get("suppressed") for output in signature["outputs"])
     for farthest in range(min(FARTHEST[precision], SIGNED if is_detector else WIDE), int(samples.tiers.max())):
-        places = np.flatnonzero(samples.tiers <= farthest)
-        if len(places) and not compare.inconclusive(signature, samples.take(places).outputs):
+        places = np.flatnonzero(samples.tiers <= farthest).tolist()
+        if places and not compare.inconclusive(signature, samples.take(places).outputs):
             return samples.take(places)
     return samples
