@@ -83,10 +83,29 @@ def custom():
     return keras.Sequential([layers.Dense(3, activation=names["swish"], input_shape=(4,)), names["Scale"]()])
 
 
-def plain(training=None):
+def plain():
     values = layers.Input((4,), name="values")
-    x = layers.Dropout(0.5, name="drop")(layers.Dense(4)(values), training=training)
-    return keras.Model(values, layers.Dense(4)(layers.BatchNormalization(name="norm")(x, training=training)))
+    x = layers.Dropout(0.5, name="drop")(layers.Dense(4)(values))
+    return keras.Model(values, layers.Dense(4)(layers.BatchNormalization(name="norm")(x)))
+
+
+def stateful():
+    """Two layers with state, of which one is in a nested model."""
+    values = layers.Input(batch_shape=(2, 3, 4), name="x")
+    first = layers.GRU(3, stateful=True, return_sequences=True, unroll=True, batch_input_shape=(2, 3, 4))
+    model = keras.Model(values, layers.LSTM(2, stateful=True, unroll=True)(keras.Sequential([first])(values)))
+    model.save("stateful.h5")
+    steps = random.uniform(-1, 1, (3, 2, 3, 4)).astype("float32")
+    np.savez("stateful.npz", x=steps, y=[model.predict(step, batch_size=2) for step in steps])
+
+
+def insistent():
+    """Batch normalisation and dropout that are called with training=True. The results are those with no dropout."""
+    image = layers.Input((6, 6, 2), name="x")
+    x = layers.BatchNormalization(name="norm")(layers.Conv2D(3, 3)(image), training=True)
+    keras.Model(image, layers.Dropout(0.5, name="drop")(x, training=True)).save("insistent.h5")
+    values = random.uniform(0, 4, (1, 6, 6, 2)).astype("float32")
+    np.savez("insistent.npz", x=values, y=keras.Model(image, x).predict(values))
 
 
 def save(name, model):
@@ -112,9 +131,8 @@ if sys.argv[1] == "keras":
     save("custom", custom())
     model = plain()
     save("plain", model)
-    insistent = plain(training=True)
-    insistent.set_weights(model.get_weights())
-    insistent.save("insistent.h5")
     save("retrained", model)
 else:
     save("recurrent", recurrent())
+insistent()
+stateful()

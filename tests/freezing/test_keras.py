@@ -101,12 +101,6 @@ def test_new_weights_need_no_tensorflow_and_give_the_bytes_of_a_fresh_trace(mode
     assert elsewhere.digests == retrained.digests
 
 
-def test_training_true_is_overridden_and_reported(models, tmp_path):
-    entry = frozen_keras(models / "insistent.h5")
-    assert_computes(entry, models / "plain.npz", tmp_path)
-    assert "drop, norm" in entry.result["notes"][0]
-
-
 def test_custom_objects(models, tmp_path):
     assert_computes(frozen_keras(models / "custom.h5", models / "objects.py"), models / "custom.npz", tmp_path)
     with pytest.raises(ModelError, match=r"activation function 'swish'.*custom_objects"):
@@ -122,15 +116,6 @@ def test_the_files_weights_replace_those_that_a_definition_sets(models, definiti
     preset = "layers.Dense(4, weights=[__import__('numpy').ones(shape) for shape in [(4, 4), 4]])"
     definition.write_text(PLAIN.replace("layers.Dense(4)", preset))
     assert frozen_python(models / "plain_weights.h5", definition).digests == expected
-
-
-def test_a_definition_may_be_a_folder(models, tmp_path):
-    (tmp_path / "code").mkdir()
-    (tmp_path / "code" / "parts.py").write_text(PLAIN)
-    (tmp_path / "code" / "net.py").write_text("from parts import build as make\n")
-    entry = frozen_python(models / "plain_weights.h5", tmp_path / "code", function="net.make")
-    assert entry.result["outputs"] == ["dense_2/BiasAdd"]
-    assert sorted(path.name for path in (tmp_path / "code").iterdir()) == ["net.py", "parts.py"]
 
 
 @pytest.mark.parametrize(

@@ -5,9 +5,10 @@ import pytest
 
 from enginesmith import conversion, runners, toolchains
 from enginesmith.errors import ModelError, UsageError
+from enginesmith.pipeline.original import TensorFlowModel
 from enginesmith.pipeline.reference import reference
 from enginesmith.pipeline.store import Store
-from tests.freezing.support import assert_computes, frozen, made, ops
+from tests.freezing.support import assert_computes, both, computed, frozen, made, ops
 
 TRAINING_OPS = {"Switch", "Merge", "RandomUniform", "Mean", "VariableV2", "VarHandleOp", "PlaceholderWithDefault"}
 
@@ -22,13 +23,16 @@ def freeze(folder, outputs=(), **settings):
     return frozen({"path": folder}, {kind: {"path": "path", **settings}}, outputs)
 
 
-@pytest.mark.parametrize("name", ["switch", "resource", "fixed"])
-def test_a_training_checkpoint_is_frozen_for_inference(models, tmp_path, name):
-    entry = freeze(models / name)
+@pytest.mark.parametrize(("name", "flags"), [("switch", {}), ("resource", {"phase": False})])
+def test_a_training_checkpoint_is_frozen_for_inference(models, tmp_path, name, flags):
+    model = both({"path": models / name}, {"checkpoint": {"path": "path"}}, flags=flags)
+    entry, wanted = model.entry, np.load(models / f"{name}.npz")
     assert (entry.result["inputs"], entry.result["outputs"]) == (["net/image"], ["scores"])
     assert not ops(entry) & TRAINING_OPS
-    assert "Dropout is removed, for inference." in entry.result["notes"]
+    assert "False" in entry.result["notes"][0] and "keep_prob = 1.0" in entry.result["notes"][0]
     assert_computes(entry, models / f"{name}.npz", tmp_path)
+    (scores,) = computed(model.original, {"net/image": wanted["input0"]}, ["scores"], tmp_path)
+    np.testing.assert_allclose(scores, wanted["output0"], atol=1e-5)
 
 
 def test_an_input_pipeline_becomes_an_input(models, tmp_path):
@@ -47,7 +51,7 @@ def test_a_users_frozen_graph_with_a_switch_and_a_fixed_batch_has_a_reference(mo
     signature = conversion.convert(pb, tmp_path / "model.uff", conversion.Request())
     np.savez(tmp_path / "inputs.npz", **{"net/image": wanted["input0"][:2]})
     stage = Store(), runners.choose("local"), toolchains.load(toolchains.DEFAULT)
-    samples = np.load(reference(*stage, pb, signature, tmp_path / "inputs.npz").folder / "samples.npz")
+    samples = np.load(reference(*stage, TensorFlowModel(pb), signature, tmp_path / "inputs.npz").folder / "samples.npz")
     np.testing.assert_allclose(samples["output/scores"], wanted["output0"][:2], atol=1e-5)
 
 

@@ -11,8 +11,9 @@ import yaml
 from enginesmith import conversion, paths
 from enginesmith.errors import ModelError
 from enginesmith.formats.tensorflow import reader
+from enginesmith.pipeline import freeze
 from enginesmith.recipe import improvising
-from tests.freezing.support import computed, frozen_keras, frozen_python
+from tests.freezing.support import both, computed, frozen_keras, frozen_python
 
 DEFINITION = paths.shipped("models") / "mask_rcnn.py"
 META = [0, 1024, 1024, 3, 1024, 1024, 3, 0, 0, 1024, 1024, 1] + [0] * 81
@@ -55,11 +56,9 @@ def test_it_detects(shared, weights, tmp_path, results, constants, objects):
     folder = shared / "models" / "mask_rcnn"
     stock, wanted = np.load(folder / "reference.npz"), np.load(folder / results)
     image = (stock["image_rgb_uint8"] - stock["mean_pixel"]).astype("float32").transpose(2, 0, 1)[None]
-    entry = frozen_keras(weights)
+    model = both(*freeze.source_of(weights))
     original = {"constants": constants, "meta": META, "size": [1024, 1024]}
-    rows, masks = computed(
-        entry.folder / "model.pb", {"input_image": image}, entry.result["outputs"], tmp_path, **original
-    )
+    rows, masks = computed(model.original, {"input_image": image}, model.entry.result["outputs"], tmp_path, **original)
     assert np.count_nonzero(rows[0, :, 5]) == objects
     rows = rows[0, :objects]
     np.testing.assert_allclose(rows, wanted["detections"].reshape(-1, 6)[:objects], atol=1e-4)
