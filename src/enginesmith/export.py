@@ -12,8 +12,6 @@ if TYPE_CHECKING:
     from enginesmith.graph.facts import Facts
     from enginesmith.plugins import Prepared
 
-NATIVE_SUPPRESSION = (8, 5)  # the first TensorRT that reads NonMaxSuppression as the standard defines it
-
 
 class Job(NamedTuple):
     """By default, the file is standard ONNX with a symbolic batch and the model's own settings."""

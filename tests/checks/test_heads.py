@@ -100,9 +100,10 @@ def test_a_field_that_nms_never_sets_is_not_taken_for_granted(check):
 
 
 @pytest.mark.parametrize(
-    ("proposals", "release", "passes"), [(2048, "8.2", True), (2048, "8.4", False), (6000, "8.2", False)]
+    ("proposals", "release", "passes"),
+    [(1024, "8.2", True), (2048, "8.2", False), (2048, "8.4", False), (6000, "8.2", False)],
 )
-def test_the_limit_on_proposals_depends_on_the_release(proposals, release, passes, check):
+def test_no_release_takes_more_than_1024_proposals(proposals, release, passes, check):
     graph = mask_rcnn()
     graph["rois"].attrs["fields"]["prenms_topk"] = proposals
     done = check(graph, "--tensorrt", release)

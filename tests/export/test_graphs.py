@@ -12,6 +12,7 @@ from enginesmith.formats.uff import reader, writer
 from enginesmith.graph.core import Dims, Graph
 from enginesmith.graph.facts import ANY_BATCH, Facts
 from enginesmith.graph.tensor import Tensor
+from enginesmith.pipeline.original import TensorFlowModel
 from enginesmith.pipeline.reference import reference
 from enginesmith.pipeline.store import Store
 from tests.export.conftest import load
@@ -115,7 +116,10 @@ def test_random_graphs_give_tensorflows_results_directly_and_through_our_uff(ran
 def test_a_public_uff_matches_the_graph_that_it_was_made_from(uff, pb, shared, exported):
     made = exported(shared / "public" / uff)
     stage = Store(), runners.choose("local"), toolchains.load(toolchains.DEFAULT)
-    samples = np.load(reference(*stage, (shared / "public" / uff).with_name(pb), made.signature).folder / "samples.npz")
+    samples = np.load(
+        reference(*stage, TensorFlowModel((shared / "public" / uff).with_name(pb)), made.signature).folder
+        / "samples.npz"
+    )
     found = made.run({value.name: samples[f"input/{value.name}"] for value in made.graph.input})
     assert_close(list(found.values()), [samples[f"output/{name}"] for name in found])
 

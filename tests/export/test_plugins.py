@@ -11,6 +11,7 @@ from enginesmith.formats.onnx import lowering
 from enginesmith.formats.uff import reader, writer
 from enginesmith.graph.facts import ANY_BATCH, Facts
 from enginesmith.graph.tensor import Tensor
+from enginesmith.pipeline.original import TensorFlowModel
 from enginesmith.pipeline.reference import reference
 from enginesmith.pipeline.store import Store
 from enginesmith.workers.target.compare import compare
@@ -67,9 +68,9 @@ def test_a_plugin_gives_what_its_description_says(name, platform, tmp_path):
 def test_an_ssd_gives_tensorflows_detections_under_its_own_settings(name, toolchain, model, seeded, exported):
     pb = seeded(model(name))
     made = exported(pb)
-    assert not made.signature["plugins"] and not made.signature["reference"].get("constants")
+    assert not made.signature["plugins"] and not made.signature["reference"].get("plugin_limits")
     stage = Store(), runners.choose("local"), toolchains.load(toolchain)
-    samples = np.load(reference(*stage, pb, made.signature).folder / "samples.npz")
+    samples = np.load(reference(*stage, TensorFlowModel(pb), made.signature).folder / "samples.npz")
     found = made.run({"Input": samples["input/Input"]})
     result = compare(made.signature, {"NMS": samples["output/NMS"]}, found, EXACT)
     assert result["passed"] and result["outputs"]["NMS"]["matched"] == result["outputs"]["NMS"]["expected"] >= 20, (

@@ -6,11 +6,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from enginesmith import runners, toolchains
+from enginesmith import plugin_limits, runners, toolchains
 from enginesmith.formats.tensorflow import reader, writer
 from enginesmith.formats.uff import reader as uff_reader
 from enginesmith.formats.uff import writer as uff_writer
 from enginesmith.graph.tensor import Tensor
+from enginesmith.pipeline.original import TensorFlowModel
 from enginesmith.pipeline.reference import reference
 from enginesmith.pipeline.store import Store
 from enginesmith.workers.target import compare
@@ -64,7 +65,9 @@ def verdict(tensorrt_folder, monkeypatch):
 
     def judge(pb, uff, signature, toolchain=toolchains.DEFAULT, count=2):
         stage = Store(), runners.choose("local"), toolchains.load(toolchain)
-        samples = np.load(reference(*stage, pb, signature, count=count).folder / "samples.npz")
+        samples = np.load(
+            reference(*stage, TensorFlowModel(pb), plugin_limits.applied(signature), count=count).folder / "samples.npz"
+        )
         graph = uff_reader.read(uff)
         if "GridAnchor" in graph:  # it can't be made without a GPU
             priors = np.concatenate(arithmetic.grid_anchor(graph["GridAnchor"].attrs["fields"]), 1)

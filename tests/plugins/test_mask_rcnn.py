@@ -1,6 +1,6 @@
 import pytest
 
-from enginesmith import conversion, paths, plugins
+from enginesmith import conversion, paths, plugin_limits, plugins
 from enginesmith.conversion import Request
 from enginesmith.errors import ModelError, UsageError
 from enginesmith.formats.tensorflow import reader
@@ -28,7 +28,7 @@ def test_it_gives_the_3049_nodes(name, model, tmp_path):
     assert (signature["nodes"], signature["family"], outputs) == (3049, "mask_rcnn", wanted)
     assert [name for name in {*ours, *good} if ours.get(name) != good.get(name)] == []
     assert [output["shape"] for output in signature["outputs"]] == [[100, 6], [100, 81, 28, 28]]
-    assert signature["reference"]["constants"] == {"ROI/Minimum/x": 1024}
+    assert plugin_limits.applied(signature)["reference"]["constants"] == {"ROI/Minimum/x": 1024}
     assert any("6000 proposals" in note and "1024" in note for note in signature["notes"])
 
 
@@ -65,7 +65,7 @@ def test_settings_are_read_from_the_graph(graph):
     prepared = plugins.prepare(graph, Request())
     assert graph["ROI"].attrs["fields"] == {"prenms_topk": 500, "keep_topk": 1000, "iou_threshold": 0.55}
     assert graph["mrcnn_detection"].attrs["fields"]["score_threshold"] == 0.9
-    assert prepared.reference["constants"] == {} and not any("PRE_NMS_LIMIT" in note for note in prepared.notes)
+    assert prepared.reference["plugin_limits"] == [] and not any("PRE_NMS_LIMIT" in note for note in prepared.notes)
 
 
 def test_kerass_output_names_are_understood(graph):

@@ -108,9 +108,11 @@ def _check_release(graph: Graph, node: Node, platform: Platform) -> Iterator[Fin
         cause = f"In {platform}, {name} steps across by the map's height, so the anchors of this model are misplaced."
         yield finding("plugin-release", node.name, cause)
     top = fields.get("prenms_topk")
-    if name == "ProposalLayer_TRT" and isinstance(top, int) and top > MAX_PROPOSALS and platform.release >= (8, 4):
-        cause = f"{node} has prenms_topk = {top}, but from TensorRT 8.4 on it stops at {MAX_PROPOSALS}."
-        message, fix = f"Validation failed: mPreNMSTopK <= {MAX_PROPOSALS}", "Lower it, or build from ONNX."
+    if name == "ProposalLayer_TRT" and isinstance(top, int) and top > MAX_PROPOSALS:
+        cause = f"{node} has prenms_topk = {top}, but its suppression kernel holds {MAX_PROPOSALS} boxes."
+        checked = f"Validation failed: mPreNMSTopK <= {MAX_PROPOSALS}"
+        message = checked if platform.release >= (8, 4) else "Assertion `samples <= Threads * ItemsPerThreads` failed"
+        fix = "Lower it, or build from ONNX."
         yield finding("plugin-release", node.name, cause, outcome="abort", tensorrt_message=message, fix=fix)
     if (
         name == "ProposalLayer_TRT"

@@ -4,8 +4,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from enginesmith import plugin_limits
 from enginesmith.errors import ModelError, UsageError
-from enginesmith.export import NATIVE_SUPPRESSION
 from enginesmith.pipeline import sampling
 from enginesmith.pipeline.store import Entry, fingerprint
 from enginesmith.recipe import locks
@@ -32,8 +32,7 @@ class EngineModel:
         self.section: Json = build.recipe["engine"]
         self.tensorrt: str | None = facts["tensorrt"] if facts else None
         self.registry = tuple(sorted(facts["plugins"])) if facts else ()
-        reads_uff = not self.tensorrt or numbers(self.tensorrt)[0] <= FORMATS["uff"][1]
-        self.format: str = self.section.get("format") or ("uff" if reads_uff and build.has_uff else "onnx")
+        self.format: str = self.section.get("format") or self._default_format()
         self.signature: Json = self._entry(self.section).result
         self.job: Json = {"model_format": self.format, "signature": self.signature}
         self.preprocessing = self.section.get("preprocessing") or self.signature["preprocessing"]
@@ -46,14 +45,30 @@ class EngineModel:
         """The model as a target with these facts builds it."""
         return EngineModel(self.build, self.repinning, facts)
 
+    def _default_format(self) -> str:
+        """UFF where the target reads it, unless its plugins can lose detections that ONNX keeps there."""
+        if not self.build.has_uff or (self.tensorrt and numbers(self.tensorrt)[0] > FORMATS["uff"][1]):
+            return "onnx"
+        is_limited = plugin_limits.of(self.build.uff().result) and not plugin_limits.of(self.build.onnx().result)
+        return "onnx" if self.tensorrt and is_limited and self._lifts_limits else "uff"
+
+    @cached_property
+    def _lifts_limits(self) -> bool:
+        """Whether the target's engine from ONNX can be free of the plugins' limits."""
+        if not self.tensorrt or (release := numbers(self.tensorrt)[:2]) >= plugin_limits.NATIVE_SUPPRESSION:
+            return True
+        limited = self.build.uff() if self.build.has_uff else self.build.onnx(plugin_limits=True)
+        limits = plugin_limits.of(limited.result)
+        return not limits or (bool(self.registry) and plugin_limits.are_lifted(limits, release))
+
     def _entry(self, settings: Json) -> Entry:
         """An ONNX file is written for the target's release and for one batch size, which plugins need."""
         if self.format == "uff":
             return self.build.uff(self.tensorrt)
-        tensorrt = self.tensorrt or ".".join(map(str, NATIVE_SUPPRESSION))
-        limits = {"plugin_limits": True} if numbers(tensorrt)[:2] < NATIVE_SUPPRESSION else {}
+        tensorrt = self.tensorrt or ".".join(map(str, plugin_limits.NATIVE_SUPPRESSION))
+        limited = {} if self._lifts_limits else {"plugin_limits": True}
         batch = settings["batch"] if self.tensorrt else None
-        return self.build.onnx(tensorrt=tensorrt, registry=self.registry, batch=batch, **limits)
+        return self.build.onnx(tensorrt=tensorrt, registry=self.registry, batch=batch, **limited)
 
     def file(self, settings: Json) -> Path:
         return self._entry(settings).folder / f"model.{self.format}"

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from enginesmith.errors import ModelError, UsageError
 from enginesmith.graph.core import Graph, Node
 from enginesmith.graph.surgery import Surgeon, listed
+from enginesmith.plugin_limits import NATIVE_SUPPRESSION, ONNX_PLUGINS, PluginLimit
 from enginesmith.plugins import channels_first
 from enginesmith.plugins.catalogue import CATALOGUE, rcnn, release
 from enginesmith.plugins.prepared import Prepared
@@ -42,19 +43,22 @@ def apply(surgeon: Surgeon, request: "Request") -> Prepared:
     channels_first.restore(surgeon)
     _check_box_offsets(model)
     classes = model.tensor(model.node("mrcnn_class_logits/MatMul").inputs[1]).shape[1]
-    proposals, limits, constants, candidates = _proposal_fields(model, size, request)
+    limit = model.limit(model.one("ROI", "TopKV2").inputs[1])
+    candidates = model.number(limit)
+    proposals = _proposal_fields(model, size, candidates, request)
+    costly = _costly_limits(model, size, limit)
     detections = _detection_fields(model, classes)
     reference = {
-        "meta": _meta(model, rcnn.DEFAULT_IMAGE[1:]),  # the size that is compiled into PyramidROIAlign_TRT
+        "meta": _meta(model, size),
         "size": list(size),
         "batch": len(model.suppressions("ROI")),
-        "constants": constants,
+        "plugin_limits": costly,
     }
     wanted = [_output(name) for name in graph.outputs] or [DETECTIONS, MASKS]
     graph.outputs = []
     _replace_layers(surgeon, model, proposals, detections)
     graph.outputs = wanted
-    limits += _limits(size, detections, request)
+    limits = [*(entry["text"] for entry in costly), *_other_limits(detections, request)]
     unlimited = {
         "ProposalLayer_TRT": {"prenms_topk": candidates},
         "PyramidROIAlign_TRT": {"image_area": math.prod(size)},
@@ -69,7 +73,6 @@ def apply(surgeon: Surgeon, request: "Request") -> Prepared:
         preprocessing={"size": list(size), "resize": "pad", "channels": "RGB", "mean": MEAN_PIXEL, "scale": 1.0},
         notes=[*limits, FIXED_ANCHORS],
         limits=limits,
-        unlimited={"meta": _meta(model, size)},
         reference=reference,
         inputs={IMAGE: {"sample_range": [-max(MEAN_PIXEL), 255 - max(MEAN_PIXEL)]}},
         outputs={
@@ -120,12 +123,8 @@ def _check_box_offsets(model: Reader) -> None:
                 )
 
 
-def _proposal_fields(
-    model: Reader, size: tuple[int, int], request: "Request"
-) -> tuple[dict[str, Any], list[str], dict[str, int], int]:
+def _proposal_fields(model: Reader, size: tuple[int, int], wanted: int, request: "Request") -> dict[str, Any]:
     suppression = model.suppressions("ROI")[0]
-    limit = model.limit(model.one("ROI", "TopKV2").inputs[1])
-    wanted = model.number(limit)
     fields = {
         "prenms_topk": min(wanted, rcnn.MAX_PROPOSALS),
         "keep_topk": model.number(suppression.inputs[2]),
@@ -138,13 +137,7 @@ def _proposal_fields(
                 f"{size[0]} x {size[1]}. Build it with `size: 1024`, or for a later release."
             )
         fields["image_size"] = [3, *size]
-    if wanted <= rcnn.MAX_PROPOSALS:
-        return fields, [], {}, wanted
-    note = (
-        f"The model keeps {wanted} proposals before suppression (PRE_NMS_LIMIT), but ProposalLayer_TRT at most "
-        f"{rcnn.MAX_PROPOSALS}. The engine may find fewer objects; it is checked against the model under that limit."
-    )
-    return fields, [note], {limit: rcnn.MAX_PROPOSALS}, wanted
+    return fields
 
 
 def _detection_fields(model: Reader, classes: int) -> dict[str, Any]:
@@ -166,13 +159,28 @@ def _meta(model: Reader, size: tuple[int, int]) -> list[int]:
     return start + [0] * (model.node(META).attrs["shape"][1] - len(start))
 
 
-def _limits(size: tuple[int, int], detections: dict[str, Any], request: "Request") -> list[str]:
-    notes = []
-    if size[0] * size[1] != math.prod(rcnn.DEFAULT_IMAGE[1:]):
-        notes.append(
-            "PyramidROIAlign_TRT picks each box's pyramid level as if the image were 1024 x 1024, where the model "
-            f"uses {size[0]} x {size[1]}. Results will differ; the engine is checked against the model under that rule."
+def _costly_limits(model: Reader, size: tuple[int, int], limit: str) -> list[PluginLimit]:
+    """`limit` is the constant that holds the number of proposals before suppression."""
+    found = []
+    if (wanted := model.number(limit)) > rcnn.MAX_PROPOSALS:
+        text = (
+            f"The model keeps {wanted} proposals before suppression (PRE_NMS_LIMIT), but ProposalLayer_TRT at most "
+            f"{rcnn.MAX_PROPOSALS}, so an engine with that plugin may find fewer objects."
         )
+        lowered = {"constants": {limit: rcnn.MAX_PROPOSALS}}
+        found.append(PluginLimit(text=text, lifted_from=list(NATIVE_SUPPRESSION), reference=lowered))
+    if math.prod(size) != math.prod(rcnn.DEFAULT_IMAGE[1:]):
+        text = (
+            "PyramidROIAlign_TRT picks each box's pyramid level as if the image were 1024 x 1024, where the model "
+            f"uses {size[0]} x {size[1]}, so an engine with that plugin gives other results."
+        )
+        resized = {"meta": _meta(model, rcnn.DEFAULT_IMAGE[1:])}
+        found.append(PluginLimit(text=text, lifted_from=list(ONNX_PLUGINS), reference=resized))
+    return found
+
+
+def _other_limits(detections: dict[str, Any], request: "Request") -> list[str]:
+    notes = []
     if detections["score_threshold"] <= LEAST_SCORE:
         notes.append(f"DetectionLayer_TRT drops scores of {LEAST_SCORE} or less, which the model keeps.")
     if release(request.tensorrt) < (8, 4):

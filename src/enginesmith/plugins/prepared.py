@@ -16,12 +16,11 @@ class Prepared(NamedTuple):
     inputs: Mapping[str, dict[str, Any]] = {}  # by name, entries that override those of `signature.Input`
     outputs: Mapping[str, dict[str, Any]] = {}  # and of `signature.Output`
     limits: Sequence[str] = ()  # the notes that only hold where plugins do the work
-    unlimited: Mapping[str, Any] = {}  # entries of `reference` for where they do not
 
     def without_limits(self) -> "Prepared":
-        reference = {key: value for key, value in self.reference.items() if key != "constants"}
+        reference = {key: value for key, value in self.reference.items() if key != "plugin_limits"}
         notes = [note for note in self.notes if note not in self.limits]
-        return self._replace(notes=notes, reference=reference | dict(self.unlimited))
+        return self._replace(notes=notes, reference=reference)
 
     def after(self, surgeon: Surgeon) -> "Prepared":
         """The same facts under the names that the last edit left, with each new name traced to the original graph."""

@@ -35,7 +35,7 @@ def conda_failure(action: str, error: Exception) -> HostError:
 
 
 def uv_pip(action: str, python: str, glibc: str, words: list[str], folder: Path) -> str:
-    """Run `uv pip WORDS` in `folder`, for wheels that suit these versions of Python and glibc, and return what it prints."""
+    """Run `uv pip WORDS` in `folder`, for wheels that suit this Python and glibc, and return what it prints."""
     import uv
 
     settings = {"UV_CACHE_DIR": str(download_cache("uv")), "UV_PYTHON_DOWNLOADS": "never", **os.environ}

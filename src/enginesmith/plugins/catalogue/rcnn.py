@@ -10,7 +10,7 @@ ANCHOR_SIZES = (32, 64, 128, 256, 512)
 ANCHOR_STRIDES = (4, 8, 16, 32, 64)
 ANCHOR_RATIOS = (0.5, 1, 2)
 DEFAULT_IMAGE = (3, 1024, 1024)
-MAX_PROPOSALS = 1024  # from TensorRT 8.4 on; before that, MAX_BOXES
+MAX_PROPOSALS = 1024  # what the suppression kernel holds; only from TensorRT 8.4 on does the plugin check it
 
 MAX_BOXES = 4096
 MAX_CLASSES = 253

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 from enginesmith.errors import UsageError
 from enginesmith.graph.core import Graph, source
 from enginesmith.graph.surgery import Surgeon, upstream
+from enginesmith.plugin_limits import NATIVE_SUPPRESSION, PluginLimit
 from enginesmith.plugins.catalogue.ssd import MAX_TOP_K
 from enginesmith.plugins.prepared import Prepared
 from enginesmith.plugins.reading import Reader
@@ -54,12 +55,14 @@ def apply(surgeon: Surgeon, request: "Request") -> Prepared:
     limits = _add_suppression(reader, boxes, scores, suppression, keep)
     reference: dict[str, Any] = {**prepared.reference, "first_label": int(scores.background)}
     if suppression.per_class < keep:
-        reference["constants"] = dict.fromkeys(suppression.limits, keep)
         graph[DETECTIONS].attrs["unlimited"]["per_class"] = suppression.per_class
         limits.append(
             f"The model gives at most {suppression.per_class} detections of each class, but NMS_TRT only limits the "
-            f"total, {keep}. The engine is checked against the model under that limit."
+            f"total, {keep}, so an engine with that plugin may give others."
         )
+        raised = {"constants": dict.fromkeys(suppression.limits, keep)}
+        limit = PluginLimit(text=limits[-1], lifted_from=list(NATIVE_SUPPRESSION), reference=raised)
+        reference["plugin_limits"] = [limit]
     if not scores.background:
         notes.append("The model has no background class, so the engine counts classes from 0 and TensorFlow from 1.")
     rule = COMPARE | {"keeps_outside": graph[DETECTIONS].attrs["unlimited"]["drops_empty"]}

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from enginesmith.errors import ModelError
-from enginesmith.export import NATIVE_SUPPRESSION
 from enginesmith.formats.onnx.builder import Array, Builder, Platform, handles
 from enginesmith.formats.onnx.plugins import general, rcnn, ssd
 from enginesmith.formats.onnx.plugins.expressions import FORMS, Fields, Operand, Term
@@ -18,6 +17,7 @@ from enginesmith.graph.core import Node
 from enginesmith.graph.layout import Placed
 from enginesmith.graph.ops.plugin import Plugin
 from enginesmith.graph.tensor import DType
+from enginesmith.plugin_limits import NATIVE_SUPPRESSION, ONNX_PLUGINS
 from enginesmith.plugins.catalogue import CATALOGUE, release
 from enginesmith.plugins.catalogue.rcnn import DEFAULT_IMAGE, MAX_PROPOSALS
 
@@ -53,7 +53,7 @@ def plugin(out: Builder, node: Node, *names: str) -> Placed | list[Array]:
 
 def _kept(kind: str, fields: Fields, unlimited: Fields, platform: Platform) -> tuple[str, Fields] | None:
     """The plugin to keep and its fields, if the target has one that gives the same results."""
-    if not platform.batch or not platform.plugins or release(platform.tensorrt) < (7, 1):
+    if not platform.batch or not platform.plugins or release(platform.tensorrt) < ONNX_PLUGINS:
         return None
     own = {**fields, **unlimited}
     if kind == "NMS_TRT" and "per_class" not in unlimited:
@@ -66,7 +66,10 @@ def _kept(kind: str, fields: Fields, unlimited: Fields, platform: Platform) -> t
     elif kind == "ProposalLayer_TRT":
         if own["prenms_topk"] > MAX_PROPOSALS:
             return None
-    elif kind not in ("DetectionLayer_TRT", "Proposal") or "least_score" in unlimited:
+    elif kind == "DetectionLayer_TRT":  # it drops the lowest scores, which matters less than having no engine
+        if "least_score" in unlimited and release(platform.tensorrt) >= NATIVE_SUPPRESSION:
+            return None
+    elif kind != "Proposal":
         return None
     return (kind, fields) if kind in platform.plugins else None
 
