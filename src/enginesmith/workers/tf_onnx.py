@@ -57,7 +57,9 @@ def set_inputs(graph: tf.GraphDef, sizes: Dict[str, List[int]]) -> None:
 def convert(graph: tf.GraphDef, given: List[str], outputs: List[str]) -> Any:
     import onnx
     import tf2onnx
+    import tf_onnx_handlers
 
+    tf_onnx_handlers.install()
     logging.disable(logging.CRITICAL)  # what it logs as errors is found below
     # It keeps nodes in sets, whose order would follow their addresses and so change the file from run to run.
     serials = itertools.count()
