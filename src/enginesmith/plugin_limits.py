@@ -37,3 +37,14 @@ def applied(signature: Mapping[str, Any]) -> dict[str, Any]:
     for limit in of(signature):
         limited["reference"] |= limit["reference"]
     return limited
+
+
+def refusal(signature: Mapping[str, Any], loss: str) -> str:
+    """Why no engine is built with these plugins. `loss` says what their limits cost on the samples."""
+    limits = of(signature)
+    release = ".".join(map(str, max(limit["lifted_from"] for limit in limits)))
+    return (
+        f"{' '.join(limit['text'] for limit in limits)} On the samples, {loss}. "
+        f"Build from ONNX with TensorRT {release} or newer (for a bundle, give --tensorrt), "
+        "or accept the loss with `onnx: {plugin_limits: true}` in the recipe."
+    )

@@ -1,13 +1,19 @@
 """Random graphs of arithmetic in every type against TensorFlow, on negatives, zeros, and tiny and large values."""
 
+import subprocess
+from pathlib import Path
+
 import numpy as np
 import onnx
 import onnxruntime
 
-from enginesmith import conversion, export
+from enginesmith import conversion, export, toolchains
 from enginesmith.conversion import Request
 from enginesmith.errors import Inexpressible
 from enginesmith.formats.tensorflow import reader
+from enginesmith.runners import local
+from enginesmith.runners.base import WORKERS
+from enginesmith.toolchains import environment
 from tests.conversion.support import run_converted
 
 SUMMING = {"ResizeBicubic", "ResizeBilinear", "FusedBatchNorm"}  # their error goes with their largest operand
@@ -55,3 +61,13 @@ def test_a_uff_file_gives_them_too_or_the_onnx_says_why_there_is_none(arithmetic
             assert_equal(run_converted(parser, tmp_path / "model.uff", signature, inputs)[0], graph)
         written += 1
     assert written > len(arithmetic_graphs) / 8
+
+
+def test_tf2onnx_gives_them_too_or_refuses(arithmetic_graphs):
+    prefix = environment.ensure(toolchains.load("tf2onnx"))
+    script, folders = Path(__file__).with_name("run_tf2onnx.py"), [graph.pb.parent for graph in arithmetic_graphs]
+    subprocess.run([prefix / "bin" / "python", script, WORKERS, *folders], env=local.search_paths(prefix), check=True)
+    written = [graph for graph in arithmetic_graphs if graph.pb.with_suffix(".onnx").exists()]
+    for graph in written:
+        assert_equal(run_onnx(graph.pb.with_suffix(".onnx"), graph), graph)
+    assert len(written) > 0.8 * len(arithmetic_graphs)

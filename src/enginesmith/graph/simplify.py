@@ -44,14 +44,6 @@ def for_inference(graph: Graph, flags: Mapping[str, Any]) -> tuple[dict[str, Any
     return settings.summary(needed)
 
 
-def leave_training(graph: Graph) -> dict[str, Any]:
-    return dict(for_inference(graph, {})[0].get("settings", {}))
-
-
-def leave_out_dropout(graph: Graph) -> dict[str, float]:
-    return {}
-
-
 def _described(graph: Graph, name: str) -> tf_settings.Node:
     node = graph.nodes.get(name) or Node(name, "")
     value = node.attrs.get("value") if node.op == "Const" else None

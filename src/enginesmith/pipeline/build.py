@@ -153,8 +153,12 @@ class Build:
             sizes = {entry["name"]: entry["shape"] for entry in self.uff().result["inputs"]}
             request = conversion.Request(inputs=sizes, plugins=self.request.plugins)
             return export.Job(self.uff().folder / "model.uff", request, is_uff=True)._replace(**settings)
-        limits = self.recipe.get("onnx", {}).get("plugin_limits", False)
-        return export.Job(self.pb(), self.request, plugin_limits=limits)._replace(**settings)
+        return export.Job(self.pb(), self.request, plugin_limits=self.accepts_limits)._replace(**settings)
+
+    @property
+    def accepts_limits(self) -> bool:
+        """Whether the recipe accepts what the limits of TensorRT's plugins cost."""
+        return bool(self.recipe.get("onnx", {}).get("plugin_limits", False))
 
     def onnx(self, **settings: Any) -> Entry:
         """The entry that holds model.onnx. Its result is the model's signature. `settings` are `export.Job`'s."""

@@ -151,8 +151,8 @@ def _build(job: Job, kind: str) -> "Build":
     from enginesmith.recipe import improvising
     from enginesmith.recipe.loading import Location
 
-    settings = {"name": "model", "outputs": job.outputs, "inputs": job.inputs, "toolchain": job.toolchain}
-    settings |= {"flags": job.flags}
+    given = {name: getattr(job, name) for name in ("outputs", "inputs", "toolchain", "flags")}
+    settings = {"name": "model", **given}
     recipe = improvising.from_model(kind, job.source, _companion(job, kind), settings)
     for path in job.companions:
         if _is_nvidia_config(job, path):

@@ -93,7 +93,7 @@ class EngineModel:
             "family": self.signature["family"],
             "plugins": self.signature["plugins"],
             "preprocessing": self.preprocessing,
-        }
+        } | ({"state": self.signature["state"]} if "state" in self.signature else {})
 
     @property
     def tuning_basis(self) -> str:

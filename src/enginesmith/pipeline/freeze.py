@@ -47,6 +47,7 @@ def freeze(
     """
     ((kind, settings),) = source.items()
     flags, code = dict(flags or {}), Code()
+    called: str | dict[str, str]
     if kind == "keras":
         model = KerasModel(store, source_files, settings, shown, flags)
         key = [source, model.digests(), flags, toolchain.digest]

@@ -32,6 +32,7 @@ def describe(build: "Build", until: str) -> Manifest:
     if until != "freeze":
         signature = build.uff().result if until == "uff" else build.signature()
         manifest |= {key: signature[key] for key in ("nodes", "structure", "family", "plugins", "preprocessing")}
+        manifest |= {"state": signature["state"]} if "state" in signature else {}
         manifest["bindings"] = _bindings(signature)
         manifest["notes"] = [*manifest["notes"], *signature["notes"]]
     if "model.onnx" in results:

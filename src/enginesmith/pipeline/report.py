@@ -127,6 +127,8 @@ def _verification(manifest: Json) -> Iterator[Html]:
             rows.append([name, runtime, _code(output), result, report.get("samples"), _measure(found, report)])
         if report["problem"]:
             remarks.append(f"{name}: {report['problem']} {(report.get('divergence') or {}).get('text', '')}")
+        if "loss" in report:
+            remarks.append(f"{name} agrees only with {report['reference']}. Without them, {report['loss']}.")
         if report.get("weak"):
             remarks.append(f"{name}: the outputs hardly differ between the samples, so agreeing proves little.")
     reference = bare_uff.REFERENCE if "source.uff.graph" in manifest["inputs"] else "the original model"

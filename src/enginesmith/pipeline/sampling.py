@@ -3,8 +3,10 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from enginesmith import plugin_limits
 from enginesmith.errors import ModelError
-from enginesmith.pipeline import output_hints
+from enginesmith.pipeline import output_hints, state
+from enginesmith.workers.target.settings import complete
 
 if TYPE_CHECKING:
     from enginesmith.pipeline.build import Build
@@ -12,16 +14,36 @@ if TYPE_CHECKING:
 Json = dict[str, Any]
 
 
-def with_results(build: "Build", signature: Json) -> Path:
-    """Inputs with the original model's outputs."""
+def with_results(build: "Build", signature: Json, limited: bool = False) -> Path:
+    """Inputs with the original model's outputs. If `limited`, it runs under the limits of the signature's plugins."""
     source = build.sample_data
-    prepared = signature | {"preprocessing": _preprocessing(build, signature)}
+    wanted = plugin_limits.applied(signature) if limited else plugin_limits.ignored(signature)
+    prepared = wanted | {"preprocessing": _preprocessing(build, signature)}
     return build.samples(source and own_data(build, "samples", source, signature), prepared)
 
 
+def loss_to_limits(build: "Build", signature: Json) -> str | None:
+    """How the original model's results on the samples change under the limits of the signature's plugins."""
+    if not plugin_limits.of(signature):
+        return None
+    paths = with_results(build, signature), with_results(build, signature, limited=True)
+    settings = complete(build.recipe["engine"] | {"precision": "fp32"})
+
+    def measure(_: Path) -> Json:
+        from enginesmith.workers.target import compare, sample_file
+
+        whole, limited = (sample_file.read(str(path)).outputs for path in paths)
+        report = compare.compare(signature, whole, limited, settings["tolerance"], settings["stated"])
+        return {"loss": report["problem"] if report["passed"] is False else None}
+
+    key = [list(map(build.store.digest, paths)), signature["outputs"], settings]
+    loss: str | None = build.store.stage("limits", key, measure).result["loss"]
+    return loss
+
+
 def samples(build: "Build", signature: Json) -> Path:
-    """The same for an engine, which takes long to build. They are refused if agreeing with them would prove nothing."""
-    path, judged = with_results(build, signature), output_hints.added(build, signature)
+    """The same for an engine, which takes long to build. They are refused if no engine could pass on them."""
+    path, judged = with_results(build, signature, build.accepts_limits), output_hints.added(build, signature)
 
     def check(_: Path) -> Json:
         from enginesmith.workers.target import compare, sample_file
@@ -32,6 +54,8 @@ def samples(build: "Build", signature: Json) -> Path:
         return {}
 
     build.store.stage("samples-check", [build.store.digest(path), judged["outputs"]], check)
+    if not build.accepts_limits and (loss := loss_to_limits(build, signature)):
+        raise ModelError(plugin_limits.refusal(signature, loss))
     return path
 
 
@@ -42,11 +66,14 @@ def own_data(build: "Build", kind: str, source: Path, signature: Json) -> Path:
     def make(folder: Path) -> Json:
         from enginesmith.pipeline.engine_data import Data
 
-        data = Data(f"engine.{kind}", source, signature, preprocessing)
-        (data.write_samples if kind == "samples" else data.write_calibration)(folder / "data.npz")
+        def write(stateless: Json, path: Path) -> None:
+            data = Data(f"engine.{kind}", source, stateless, preprocessing)
+            (data.write_samples if kind == "samples" else data.write_calibration)(path)
+
+        state.write_with_state(signature, write, folder / "data.npz")
         return {}
 
-    shapes = [signature["inputs"], signature["outputs"]]
+    shapes = [signature["inputs"], signature["outputs"], signature.get("state")]
     key = [kind, build.store.digest(source), shapes, preprocessing]
     return build.store.stage("inputs", key, make).folder / "data.npz"
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from enginesmith import export, progress
+from enginesmith import export, plugin_limits, progress
 from enginesmith.errors import ModelError, UsageError
 from enginesmith.pipeline import bare_uff, output_hints, sampling
 from enginesmith.workers.target.delivery import measured
@@ -24,9 +24,9 @@ def own_files(build: "Build") -> dict[str, Json]:
         )
         return {"model.onnx": {"passed": None, "problem": problem}}
     traced = build.export_job() if onnx.result["converter"] == "builtin" else None
-    reports = {"model.onnx": _report(build, onnx.folder / "model.onnx", onnx.result, traced)}
+    reports = {"model.onnx": _own_report(build, onnx.folder / "model.onnx", onnx.result, traced)}
     if reports["model.onnx"]["passed"] and build.has_uff:
-        reports["model.uff"] = _uff_report(build, build.uff().folder / "model.uff")
+        reports["model.uff"] = _own_report(build, *_as_uff(build, build.uff().folder / "model.uff"))
     return reports
 
 
@@ -37,10 +37,10 @@ def other_file(build: "Build", path: Path) -> dict[str, Json]:
     files.refuse_placeholder(path)
     build.store.watch(path)
     if path.suffix.lower() == ".uff":
-        return {str(path): _uff_report(build, path)}
+        return {str(path): _report(build, *_as_uff(build, path), build.accepts_limits)}
     if path.suffix.lower() != ".onnx":
         raise UsageError(f"{path} is not a converted model. Give --file a .uff or an .onnx file.")
-    return {str(path): _report(build, path, build.onnx().result, None)}
+    return {str(path): _report(build, path, build.onnx().result, None, build.accepts_limits)}
 
 
 def verdict(reports: dict[str, Json]) -> bool | None:
@@ -58,6 +58,8 @@ def describe(reports: dict[str, Json]) -> list[str]:
             outputs = "; ".join(f"{output} {_outcome(found)}" for output, found in report["outputs"].items())
             reference = report.get("reference", "the original model")
             lines.append(f"{name} agrees with {reference} on {report['samples']} samples: {outputs}")
+        if "loss" in report:
+            lines.append(f"Beside the original as it is, {name} loses results: {report['loss']}.")
     return lines
 
 
@@ -80,17 +82,24 @@ def raise_failures(reports: dict[str, Json]) -> None:
             )
 
 
-def _uff_report(build: "Build", path: Path) -> Json:
+def _as_uff(build: "Build", path: Path) -> tuple[Path, Json, export.Job]:
     signature = build.uff().result
     sizes = {entry["name"]: entry["shape"] for entry in signature["inputs"]}
     request = export.Request(inputs=sizes, plugins=build.request.plugins)
-    return _report(build, path, signature, export.Job(path, request, is_uff=True))
+    return path, signature, export.Job(path, request, is_uff=True)
 
 
-def _report(build: "Build", path: Path, signature: Json, job: export.Job | None) -> Json:
+def _own_report(build: "Build", path: Path, signature: Json, job: export.Job | None) -> Json:
+    """A file with plugins is right if it differs from the original by their limits alone. What those cost is told."""
+    report = _report(build, path, signature, job, limited=True)
+    loss = report["passed"] and sampling.loss_to_limits(build, signature)
+    return report | ({"loss": loss} if loss else {})
+
+
+def _report(build: "Build", path: Path, signature: Json, job: export.Job | None, limited: bool) -> Json:
     """`job` converts the same model, so that a mismatch can be traced to a node."""
     try:
-        samples = sampling.with_results(build, signature)
+        samples = sampling.with_results(build, signature, limited)
     except ModelError as error:
         return {"passed": False, "problem": str(error)}
     signature, settings = output_hints.added(build, signature), complete(build.recipe["engine"] | {"precision": "fp32"})
@@ -104,4 +113,6 @@ def _report(build: "Build", path: Path, signature: Json, job: export.Job | None)
 
     digests = [build.store.digest(file) for file in (path, samples)]
     report = build.store.stage("verify", [digests, signature["outputs"], limits], make).result
+    if limited and plugin_limits.of(signature):
+        return report | {"reference": "the original model under the plugins' limits"}
     return report | ({"reference": bare_uff.REFERENCE} if build.is_bare_uff else {})

@@ -76,7 +76,7 @@ class Engine(Choices):
     """How the engine is built and checked."""
 
     format: Annotated[Literal["uff", "onnx"], BeforeValidator(_lower)] | None = None
-    """What the engine is built from. By default that is UFF, wherever the target reads it and the model has one."""
+    """What the engine is built from. The default is UFF, if the target reads it and it gives the model's results."""
     input_layout: Annotated[Literal["original", "planar"], BeforeValidator(_lower)] = "original"
     """With `planar`, a channels-last image input is taken channels-first."""
     workspace_mb: Count | None = None

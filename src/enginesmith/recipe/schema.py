@@ -52,7 +52,8 @@ class Onnx(Section):
     """How model.onnx is written."""
 
     plugin_limits: bool = False
-    """Keep to the limits of the UFF's plugins, such as 1024 proposals, in place of the model's own settings."""
+    """Accept the limits of TensorRT's plugins, such as 1024 proposals. Every file and engine then keeps to them, and is
+    compared with the original model under them."""
 
 
 class Nvidia(Section):

@@ -57,14 +57,6 @@ class Inference:
         return reference, notes + [tf_settings.batch_statistics_note(name) for name in by_batch[:1]]
 
 
-def switch_off_training(graph: tf.GraphDef) -> List[str]:
-    return Inference(graph, {}).settings.summary(by_name(graph))[1]
-
-
-def require_inference(graph: tf.GraphDef) -> None:
-    pass
-
-
 def ops_of(graph: tf.GraphDef) -> Dict[str, str]:
     return OrderedDict((node.name, node.op) for node in graph.node)
 

@@ -12,11 +12,12 @@ from tf_graphs import tf
 NARROW = (Types.UINT8, Types.INT8, Types.UINT16, Types.INT16)
 INTEGERS = (Types.INT32, Types.INT64)
 # The ops that are computed in int32 where their type is narrower.
-WIDENED = (
-    "Add AddV2 AddN Sub Mul Div TruncateDiv FloorDiv FloorMod Minimum Maximum Relu Relu6 Neg Abs Square "
-    "Greater Less GreaterEqual LessEqual Equal NotEqual Select SelectV2 Sum Prod Min Max Pad PadV2"
-).split()
-FORMS = {}  # type: Dict[str, Callable[..., Optional[str]]]
+WIDENED = {
+    "Add", "AddV2", "AddN", "Sub", "Mul", "Div", "TruncateDiv", "FloorDiv", "FloorMod", "Minimum", "Maximum", "Relu",
+    "Relu6", "Neg", "Abs", "Square", "Greater", "Less", "GreaterEqual", "LessEqual", "Equal", "NotEqual", "Select",
+    "SelectV2", "Sum", "Prod", "Min", "Max", "Pad", "PadV2",
+}  # fmt: skip
+FORMS: Dict[str, Callable[..., Optional[str]]] = {}
 
 
 class Builder:
@@ -96,7 +97,9 @@ def compare(out: Builder, a: str, b: str) -> Optional[str]:
 
 @form("Minimum", "Maximum")
 def extreme(out: Builder, a: str, b: str) -> Optional[str]:
-    return out("Where", out("Less" if out.op == "Minimum" else "Greater", a, b), a, b) if out.dtype in INTEGERS else None
+    if out.dtype not in INTEGERS:
+        return None
+    return out("Where", out("Less" if out.op == "Minimum" else "Greater", a, b), a, b)
 
 
 @form("Relu", "Relu6")

@@ -18,7 +18,7 @@ COPIES = ("Identity", "Snapshot", "StopGradient", "ReadVariableOp", "Squeeze", "
 ARITHMETIC = {
     "Add": operator.add, "AddV2": operator.add, "Sub": operator.sub, "Mul": operator.mul, "RealDiv": operator.truediv,
     "LogicalNot": operator.not_, "LogicalAnd": operator.and_, "LogicalOr": operator.or_,
-}  # fmt: skip
+}  # type: Dict[str, Callable[..., Any]]  # fmt: skip
 # For each comparison of noise with a setting, whether it holds when the noise is the greater.
 COMPARISONS = {"GreaterEqual": True, "Greater": True, "LessEqual": False, "Less": False}
 

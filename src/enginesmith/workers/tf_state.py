@@ -44,7 +44,8 @@ def drop_updates(graph: tf.GraphDef, outputs: List[str]) -> List[tf.NodeDef]:
 
 def add_outputs(graph: tf.GraphDef, outputs: List[str], updates: List[tf.NodeDef]) -> List[State]:
     """An update is state if the outputs read its variable and its new value depends on an input."""
-    nodes, states = by_name(graph), []  # type: Nodes, List[State]
+    nodes = by_name(graph)
+    states = []  # type: List[State]
     needed = ancestors(nodes, outputs) if updates else set()
     for update in updates:
         variable = nodes[source(behind(nodes, update.input[0], CARRIERS + ("RefSwitch",)))]
