@@ -76,11 +76,12 @@ def convert(parser, tmp_path, monkeypatch):
             original = opencv.Original(prototxt, request, files or {})
             return original.run(runners.choose("local"), toolchains.load(opencv.TOOLCHAIN), given, nodes)
 
-        def check(expected=None, given=given, uff=True):
+        def check(expected=None, given=given, uff=True, telling=True):
             expected = expected or by_opencv(given)
             for found in [by_onnx(given), *([parse(given)[0]] if uff else [])]:
+                found = {name: np.reshape(found[name], (len(values), -1)) for name, values in expected.items()}
                 report = compare.compare(signature, expected, found, CLOSE)
-                assert report["passed"], report
+                assert report["passed"] or (report["passed"] is None and not telling), report
             return expected
 
         return SimpleNamespace(

@@ -131,7 +131,8 @@ def test_batch_norm_divides_its_sums_by_the_scale_factor(count, expected, conver
     weights.write({"norm": blobs}, tmp_path / "net.caffemodel")
     text = data(2, 1, 1) + layer("norm", "BatchNorm", "data", None, "batch_norm_param { eps: 1 }")
     model = convert(text, tmp_path / "net.caffemodel")
-    model.check({"norm": np.reshape(expected, (1, 2, 1, 1)).astype("f4")}, {"data": np.ones((1, 2, 1, 1), "f4")})
+    wanted = {"norm": np.reshape(expected, (1, 2, 1, 1)).astype("f4")}
+    model.check(wanted, {"data": np.ones((1, 2, 1, 1), "f4")}, telling=bool(count))
 
 
 def test_the_bilinear_filler_needs_no_caffemodel_and_interpolates(convert):

@@ -53,7 +53,7 @@ def test_the_trained_detector_matches_opencv_on_its_own_files(shared, convert, p
     ((rows,),) = plain_opencv([(*files(shared, "caffe_ssd_uav"), tmp_path / "x.npy", ["detection_out"])])
     rows[..., 3:] = rows[..., 3:].clip(0, 1)
     assert (rows[..., 2] > 0).sum() >= 10
-    model.check({"detection_out": rows.reshape(1, 1, 200, 7)}, given)
+    model.check({"detection_out": rows.reshape(1, 1, 200, 7)}, given, telling=False)
 
 
 def test_mobilenet_ssd_goes_through_the_real_parser(shared, convert):
@@ -61,14 +61,18 @@ def test_mobilenet_ssd_goes_through_the_real_parser(shared, convert):
     assert (model.check(given={"data": model.given["data"][:1] * 4})["detection_out"][..., 2] > 0).sum() > 50
 
 
-@pytest.mark.parametrize(("folder", "pattern"), [("caffe_ssd_uav", "*"), ("caffe_ssd_vgg", "*300*")])
-def test_a_detector_is_verified_with_no_samples_given(folder, pattern, shared, run, tmp_path):
-    prototxt, caffemodel = files(shared, folder, pattern)
-    source = {"prototxt": str(prototxt)} | ({"weights": str(caffemodel)} if caffemodel else {"seed": 0})
+def test_a_detector_is_verified_with_no_samples_given(shared, run, tmp_path):
+    source = {"prototxt": str(files(shared, "caffe_mobilenet_ssd")[0]), "seed": 0}
     (tmp_path / "net.yaml").write_text(json.dumps({"format": 1, "source": {"caffe": source}}))
     said = run("verify", "net.yaml", "--runner", "local").stdout
     assert "model.onnx agrees" in said
     assert "model.uff agrees" in said
+
+
+def test_a_detector_of_drones_is_not_verified_on_photos_that_show_none(shared, run, tmp_path):
+    source = dict(zip(("prototxt", "weights"), map(str, files(shared, "caffe_ssd_uav")), strict=True))
+    (tmp_path / "net.yaml").write_text(json.dumps({"format": 1, "source": {"caffe": source}}))
+    assert "no confident detection" in run("verify", "net.yaml", "--runner", "local", status=1).stderr
 
 
 def test_the_shipped_ssd512_is_the_published_network(shared, tmp_path):

@@ -26,6 +26,8 @@ def check_case(cli, name, folder):
             {key.partition(":")[2]: arrays[key] for key in arrays if key.startswith(side)} for side in ("in:", "out:")
         )
     actual = run_onnx(folder / "out" / "case" / "model.onnx", inputs)
+    if expected.keys() == {"y"} and "y" not in actual:  # a Keras case does not name its output's node
+        expected = {next(iter(actual)): expected["y"]}
     for output, values in expected.items():
         np.testing.assert_allclose(actual[output], values, rtol=1e-4, atol=1e-5 * np.abs(values).max(), strict=True)
     return manifest

@@ -70,7 +70,7 @@ def test_an_ssd_gives_tensorflows_detections_under_its_own_settings(name, toolch
     made = exported(pb)
     assert not made.signature["plugins"] and not made.signature["reference"].get("plugin_limits")
     stage = Store(), runners.choose("local"), toolchains.load(toolchain)
-    samples = np.load(reference(*stage, TensorFlowModel(pb), made.signature).folder / "samples.npz")
+    samples = np.load(reference(*stage, TensorFlowModel(pb), made.signature, count=2).folder / "samples.npz")
     found = made.run({"Input": samples["input/Input"]})
     result = compare(made.signature, {"NMS": samples["output/NMS"]}, found, EXACT)
     assert result["passed"] and result["outputs"]["NMS"]["matched"] == result["outputs"]["NMS"]["expected"] >= 20, (

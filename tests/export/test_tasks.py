@@ -102,16 +102,17 @@ def test_an_onnx_file_from_elsewhere_is_checked_on_the_users_samples(run, write_
     assert "onnxruntime cannot run" in run("verify", "net.yaml", "--file", "cut.onnx", status=1).stderr
 
 
-@pytest.mark.parametrize(("value", "activation", "said"), [(-1, "Relu", "only zeros"), (-1, "Log", "NaN")])
-def test_outputs_that_prove_nothing_fail_the_build_but_leave_its_files(
-    value, activation, said, run, write_recipe, write_graph, tmp_path
+@pytest.mark.parametrize(("activation", "said", "passed"), [("Relu", "only zeros", None), ("Log", "NaN", False)])
+def test_outputs_that_prove_nothing_are_not_verified_but_leave_the_files(
+    activation, said, passed, run, write_recipe, write_graph, tmp_path
 ):
     write_recipe("engine: {samples: mine.npz}")
     write_graph(activation=activation)
-    np.savez(tmp_path / "mine.npz", image=np.full((2, 4, 4, 1), value, "float32"))
-    assert said in run("build", "net.yaml", status=1).stderr
+    np.savez(tmp_path / "mine.npz", image=np.full((2, 4, 4, 1), -1, "float32"))
+    done = run("build", "net.yaml", status=0 if passed is None else 1)
+    assert said in done.stdout + done.stderr and said in run("verify", "net.yaml", status=1).stderr
     manifest = json.loads((tmp_path / "artifacts/net/manifest.json").read_text())
-    assert manifest["verification"]["model.onnx"]["passed"] is False and len(manifest["artifacts"]) == 3
+    assert manifest["verification"]["model.onnx"]["passed"] is passed and len(manifest["artifacts"]) == 3
     run("build", "net.yaml", "--until", "onnx")
 
 

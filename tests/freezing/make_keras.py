@@ -90,10 +90,10 @@ def plain():
 
 
 def stateful():
-    """Two layers with state, of which one is in a nested model."""
+    """Two layers with state. Keras cannot run one that is in a nested model."""
     values = layers.Input(batch_shape=(2, 3, 4), name="x")
-    first = layers.GRU(3, stateful=True, return_sequences=True, unroll=True, batch_input_shape=(2, 3, 4))
-    model = keras.Model(values, layers.LSTM(2, stateful=True, unroll=True)(keras.Sequential([first])(values)))
+    first = layers.GRU(3, stateful=True, return_sequences=True, unroll=True)
+    model = keras.Model(values, layers.LSTM(2, stateful=True, unroll=True)(first(values)))
     model.save("stateful.h5")
     steps = random.uniform(-1, 1, (3, 2, 3, 4)).astype("float32")
     np.savez("stateful.npz", x=steps, y=[model.predict(step, batch_size=2) for step in steps])

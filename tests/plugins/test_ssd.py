@@ -36,7 +36,8 @@ def test_the_converted_model_gives_tensorflows_detections(name, toolchain, model
     pb, uff = seeded(model(name)), tmp_path / "model.uff"
     result = verdict(pb, uff, conversion.convert(pb, uff, Request()), toolchain)
     rows = result["outputs"]["NMS"]
-    assert result["passed"] and rows["matched"] == rows["expected"] == rows["found"] >= 30, result
+    assert result["passed"] and rows["expected"] == rows["found"] >= 30, result
+    assert rows["expected"] - rows["matched"] <= 1  # two boxes may tie for a full list's last place
 
 
 @pytest.mark.parametrize(

@@ -33,7 +33,9 @@ def test_ssh_addresses(address, words, folder):
     [
         ("ssh://me:secret@nano", "takes no password"),
         ("me:secret@nano", "takes no password"),
-        ("ftp://me:secret@nano", "is not a target"),
+        ("ftp://me:secret@nano", "takes no password"),
+        ("ssh://me:sec#ret@nano", "takes no password"),
+        ("ftp://nano", "is not a target"),
         ("ssh://-oSomething", "names no host"),
         ("ssh://", "names no host"),
         ("ssh://nano:port", "bad host or port"),

@@ -89,7 +89,7 @@ def _named(home: Path) -> dict[str, dict[str, Any]]:
 
 
 def _make(name: str, entry: dict[str, Any], home: Path, images: Mapping[str, str] | None) -> Target:
-    if (url := urls.within(entry["address"])) and urls.has_secret(url):
+    if (url := urls.within(entry["address"])) and urls.has_secret(url.replace("#", "-")):  # a folder may have a #
         raise UsageError("A target takes no password or query. Leave it out, and use an SSH key or `docker login`.")
     scheme, _, rest = entry["address"].partition("://")
     libraries, python = entry.get("plugin_libraries", []), entry.get("python")

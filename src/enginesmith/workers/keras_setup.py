@@ -101,5 +101,5 @@ def _allow_fixed_phase(tf_utils: Any) -> None:
     """Keras 2.3's recurrent layers look for the learning phase in the graph, and fail when it is a number."""
     reachable = tf_utils.get_reachable_from_inputs
     tf_utils.get_reachable_from_inputs = lambda inputs, targets=None: reachable(
-        [tensor for tensor in inputs if not isinstance(tensor, int)], targets
+        [tensor for tensor in tf.nest.flatten(inputs) if not isinstance(tensor, int)], targets
     )

@@ -75,11 +75,22 @@ def convert(graph: tf.GraphDef, given: List[str], outputs: List[str]) -> Any:
             problem = gist(error)
             continue
         unknown = sorted({node.op_type for node in nodes_of(model.graph) if not onnx.defs.has(node.op_type)})
-        if not unknown:
-            del model.opset_import[1:]  # it also declares a domain that it does not use
+        del model.opset_import[1:]  # it also declares a domain that it does not use
+        problem = "it has no form for " + ", ".join(unknown) if unknown else mistyped(model)
+        if not problem:
             return model
-        problem = "it has no form for " + ", ".join(unknown)
     raise Fault("tf2onnx cannot convert the graph: {}. Cut it around that with --input and --output.".format(problem))
+
+
+def mistyped(model: Any) -> str:
+    """What is wrong, if an operation was given a type that this opset does not allow it."""
+    import onnx
+
+    try:
+        onnx.shape_inference.infer_shapes(model, check_type=True)
+    except onnx.shape_inference.InferenceError as error:
+        return gist(error) if "unsupported type" in str(error) else ""
+    return ""
 
 
 def nodes_of(graph: Any) -> List[Any]:

@@ -115,6 +115,12 @@ def add_all(out: Builder, *operands: str) -> Optional[str]:
     return functools.reduce(functools.partial(out, "Add"), operands) if out.dtype in INTEGERS else None
 
 
+@form("Square")
+def square(out: Builder, x: str) -> Optional[str]:
+    """A power is computed in floats, so it does not wrap."""
+    return out("Mul", x, x) if out.dtype in INTEGERS else None
+
+
 @form("TruncateDiv")
 def divide(out: Builder, a: str, b: str) -> Optional[str]:
     return out("Div", a, b) if out.dtype in INTEGERS else None

@@ -173,7 +173,8 @@ class Boundary:
         name, shape = entry["name"], entry["shape"] or [1]
         tensor = _find(self.network.get_output, self.network.num_outputs, name, "output")
         parsed, dtype = list(tensor.shape) if entry.get("unbatched") else self._shape(tensor), tensor.dtype
-        if _squeezed(parsed) != _squeezed(shape):
+        merged = [size * shape[0] for size in self.lead] + shape[1:]  # the batch shares the first axis
+        if _squeezed(parsed) != _squeezed(shape) and not (self.lead and list(tensor.shape) == merged):
             raise Fault(
                 f"TensorRT gives output {name} the shape {parsed}, where the model has {shape}, so its parser "
                 "has misread a node. Choose earlier outputs to find which.",
