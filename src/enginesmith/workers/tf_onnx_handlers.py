@@ -7,6 +7,7 @@ import numpy as np
 from onnx import TensorProto as Types
 from tf2onnx import utils
 from tf2onnx.handler import tf_op
+from tf2onnx.optimizer import back_to_back_optimizer
 from tf_graphs import tf
 
 NARROW = (Types.UINT8, Types.INT8, Types.UINT16, Types.INT16)
@@ -52,6 +53,7 @@ def form(*ops: str) -> Callable[..., Any]:
 
 @functools.lru_cache(maxsize=1)
 def install() -> None:
+    del back_to_back_optimizer._func_map["Cast"]  # it drops the first of two casts, even one that rounds
     opsets = tf_op.get_opsets()[""]
     for op in sorted(set(FORMS).union(WIDENED)):
         for handlers in [handlers for handlers in opsets if op in handlers] or [opsets[1]]:
