@@ -159,7 +159,7 @@ def test_keras_weights_that_freezing_misplaces_fail_verification(keras_models, b
     def swap_gamma_and_beta(layer, stored, shown):
         return (
             match(layer, stored, shown)
-            if not layer["name"].startswith("batch_normalization")
+            if layer["name"] != "norm"
             else [(wanted, stored[at]) for wanted, at in zip(layer["weights"], (1, 0, 2, 3), strict=True)]
         )
 

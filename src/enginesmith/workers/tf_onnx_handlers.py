@@ -53,7 +53,7 @@ def form(*ops: str) -> Callable[..., Any]:
 
 @functools.lru_cache(maxsize=1)
 def install() -> None:
-    del back_to_back_optimizer._func_map["Cast"]  # it drops the first of two casts, even one that rounds
+    del back_to_back_optimizer._func_map[("Cast",)]  # it drops the first of two casts, even one that rounds
     opsets = tf_op.get_opsets()[""]
     for op in sorted(set(FORMS).union(WIDENED)):
         for handlers in [handlers for handlers in opsets if op in handlers] or [opsets[1]]:

@@ -57,9 +57,23 @@ def fill(skeleton: Path, layers: list[Traced], path: Path, saved: Description, s
     wire.save(out, chunks())
     unused = [name for name in saved.layers if name not in names]
     notes = [f"The weights of {_some(unused)} are not used: the architecture has no such layer."] if unused else []
-    is_in_order = [weight for _, weight in matched] == [weight for name in names for weight in saved.layers[name]]
-    keys = None if is_in_order else {wanted["name"]: weight.key for wanted, weight in matched}
-    return {"notes": notes, "by_name": names != list(saved.layers), "weight_keys": keys}
+    in_file = [weight for name in names for weight in saved.layers[name]]
+    return {"notes": notes, "by_name": names != list(saved.layers), "weight_keys": _weight_keys(matched, in_file)}
+
+
+def _weight_keys(matched: list[tuple[Traced, Weight]], in_file: list[Weight]) -> dict[str, str] | None:
+    """Where each variable's value is, if the names show that Keras's own loading would mix them up.
+
+    Any other change of order is not passed on, so that the reference does not share a fault of the matching.
+    """
+    moved = [(wanted, weight) for (wanted, weight), stored in zip(matched, in_file, strict=True) if weight != stored]
+    is_named_so = all(_role(wanted["name"]) == _role(weight.name) for wanted, weight in moved)
+    return {wanted["name"]: weight.key for wanted, weight in matched} if moved and is_named_so else None
+
+
+def _role(name: str) -> str:
+    """Such as `kernel` or `gamma`."""
+    return re.sub(r"(_\d+)?(:\d+)?$", "", name.rpartition("/")[2])
 
 
 def match_layers(layers: list[Traced], saved: Description, shown: str) -> list[str]:
