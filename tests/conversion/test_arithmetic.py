@@ -63,11 +63,12 @@ def test_a_uff_file_gives_them_too_or_the_onnx_says_why_there_is_none(arithmetic
     assert written > len(arithmetic_graphs) / 8
 
 
-def test_tf2onnx_gives_them_too_or_refuses(arithmetic_graphs):
+def test_tf2onnx_gives_them_too_or_refuses(arithmetic_graphs, subtests):
     prefix = environment.ensure(toolchains.load("tf2onnx"))
     script, folders = Path(__file__).with_name("run_tf2onnx.py"), [graph.pb.parent for graph in arithmetic_graphs]
     subprocess.run([prefix / "bin" / "python", script, WORKERS, *folders], env=local.search_paths(prefix), check=True)
     written = [graph for graph in arithmetic_graphs if graph.pb.with_suffix(".onnx").exists()]
     for graph in written:
-        assert_equal(run_onnx(graph.pb.with_suffix(".onnx"), graph), graph)
+        with subtests.test(graph.pb.parent.name):
+            assert_equal(run_onnx(graph.pb.with_suffix(".onnx"), graph), graph)
     assert len(written) > 0.8 * len(arithmetic_graphs)

@@ -123,6 +123,40 @@ def square(out: Builder, x: str) -> Optional[str]:
     return out("Mul", x, x) if out.dtype in INTEGERS else None
 
 
+@form("SquaredDifference")
+def squared_difference(out: Builder, a: str, b: str) -> Optional[str]:
+    return square(out, out("Sub", a, b)) if out.dtype in INTEGERS else None
+
+
+@form("Prod")
+def product(out: Builder, x: str, _: str) -> Optional[str]:
+    """ReduceProd saturates where TensorFlow wraps. A vector is left to it, as that is a shape."""
+    shape = out.graph.get_shape(x) or []
+    axes = np.ravel(out.node.inputs[1].get_tensor_value()).tolist()
+    if out.dtype not in INTEGERS or len(shape) < 2 or any(shape[axis] < 1 for axis in axes):
+        return None
+    keep = out.node.get_attr_value("keep_dims", 0)
+    for axis in sorted((axis % len(shape) for axis in axes), reverse=True):
+        places = [out.constant([at] if keep else at, Types.INT64) for at in range(shape[axis])]
+        x = functools.reduce(functools.partial(out, "Mul"), [out("Gather", x, at, axis=axis) for at in places])
+    return x
+
+
+@form("Mean")
+def mean(out: Builder, x: str, _: str) -> Optional[str]:
+    """Of integers, TensorFlow divides a sum that has wrapped."""
+    if out.dtype not in INTEGERS:
+        return None
+    axes = np.ravel(out.node.inputs[1].get_tensor_value()).tolist()
+    wide, keep = out("Cast", x, to=Types.INT64), out.node.get_attr_value("keep_dims", 0)
+    if out.graph.opset < 13:
+        total = out("ReduceSum", wide, axes=axes, keepdims=keep)
+    else:
+        total = out("ReduceSum", wide, out.constant(axes, Types.INT64), keepdims=keep)
+    count = out("ReduceProd", out("Gather", out("Shape", x), out.constant(axes, Types.INT64)), keepdims=0)
+    return out("Div", out("Cast", total, to=out.dtype), out("Cast", count, to=out.dtype))
+
+
 @form("TruncateDiv")
 def divide(out: Builder, a: str, b: str) -> Optional[str]:
     return out("Div", a, b) if out.dtype in INTEGERS else None
@@ -172,9 +206,13 @@ def batch_norm(out: Builder, x: str, gamma: str, beta: str, *_: str) -> Optional
     return out("Add", out("Mul", standard, out("Reshape", gamma, shape)), out("Reshape", beta, shape))
 
 
-@form("ResizeBilinear")
-def resize_floats(out: Builder, x: str, _: str) -> None:
-    if out.dtype != Types.FLOAT:
+@form("ResizeBilinear", "ResizeNearestNeighbor")
+def resize(out: Builder, x: str, sizes: str) -> None:
+    """Constant sizes become factors, which can round down. Those that are no whole factor are hidden behind a copy."""
+    shape, constant = out.graph.get_shape(x), out.node.inputs[1]
+    if shape and constant.is_const() and any(new % old for old, new in zip(shape[1:3], constant.get_tensor_value())):
+        out.graph.replace_input(out.node, sizes, out("Identity", sizes), 1)
+    if out.op == "ResizeBilinear" and out.dtype != Types.FLOAT:
         out.graph.replace_input(out.node, x, out("Cast", x, to=Types.FLOAT), 0)
 
 
