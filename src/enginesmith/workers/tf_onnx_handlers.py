@@ -132,8 +132,10 @@ def squared_difference(out: Builder, a: str, b: str) -> Optional[str]:
 def product(out: Builder, x: str, _: str) -> Optional[str]:
     """ReduceProd saturates where TensorFlow wraps. A vector is left to it, as that is a shape."""
     shape = out.graph.get_shape(x) or []
+    if out.dtype not in INTEGERS or len(shape) < 2 or not out.node.inputs[1].is_const():
+        return None
     axes = np.ravel(out.node.inputs[1].get_tensor_value()).tolist()
-    if out.dtype not in INTEGERS or len(shape) < 2 or any(shape[axis] < 1 for axis in axes):
+    if any(shape[axis] < 1 for axis in axes):
         return None
     keep = out.node.get_attr_value("keep_dims", 0)
     for axis in sorted((axis % len(shape) for axis in axes), reverse=True):
@@ -142,19 +144,21 @@ def product(out: Builder, x: str, _: str) -> Optional[str]:
     return x
 
 
-@form("Mean")
-def mean(out: Builder, x: str, _: str) -> Optional[str]:
-    """Of integers, TensorFlow divides a sum that has wrapped."""
-    if out.dtype not in INTEGERS:
+@form("Sum", "Mean")
+def total(out: Builder, x: str, _: str) -> Optional[str]:
+    """A sum of integers wraps, also on the way to a mean."""
+    if out.dtype not in INTEGERS or not out.node.inputs[1].is_const():
         return None
     axes = np.ravel(out.node.inputs[1].get_tensor_value()).tolist()
     wide, keep = out("Cast", x, to=Types.INT64), out.node.get_attr_value("keep_dims", 0)
     if out.graph.opset < 13:
-        total = out("ReduceSum", wide, axes=axes, keepdims=keep)
+        whole = out("ReduceSum", wide, axes=axes, keepdims=keep)
     else:
-        total = out("ReduceSum", wide, out.constant(axes, Types.INT64), keepdims=keep)
+        whole = out("ReduceSum", wide, out.constant(axes, Types.INT64), keepdims=keep)
+    if out.op == "Sum":
+        return out("Cast", whole, to=out.dtype)
     count = out("ReduceProd", out("Gather", out("Shape", x), out.constant(axes, Types.INT64)), keepdims=0)
-    return out("Div", out("Cast", total, to=out.dtype), out("Cast", count, to=out.dtype))
+    return out("Div", out("Cast", whole, to=out.dtype), out("Cast", count, to=out.dtype))
 
 
 @form("TruncateDiv")
