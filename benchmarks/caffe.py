@@ -15,9 +15,10 @@ from pathlib import Path
 import measuring
 from measuring import Command
 
-from enginesmith import paths
-from enginesmith.conversion import Request
-from enginesmith.formats.caffe import reader, weights
+from enginesmith.base import paths
+from enginesmith.formats.caffe import weights
+from enginesmith.graph.request import Request
+from enginesmith.lowering.caffe import reader
 
 ENGINESMITH = Path(sys.executable).with_name("enginesmith")
 PROTOTXT = paths.shipped("models") / "ssd512.prototxt"

@@ -9,7 +9,7 @@ from pathlib import Path
 import measuring
 from measuring import Command
 
-from enginesmith import paths
+from enginesmith.base import paths
 
 # Each task, and the store's folders to empty so that its own stage runs again and no other.
 STAGES = {"freeze": ("trace", "freeze"), "uff": ("uff",)}

@@ -14,11 +14,12 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from enginesmith.errors import EnginesmithError
-from enginesmith.pipeline import bundle, engine, locking, tuning
+from enginesmith.base.errors import EnginesmithError
+from enginesmith.engines import bundle, stage, tuning
+from enginesmith.pipeline import locking
 from enginesmith.pipeline.build import Build
-from enginesmith.pipeline.store import Store
 from enginesmith.recipe import loading
+from enginesmith.store.cache import Store
 from enginesmith.targets.local import Local
 
 HEADINGS = [
@@ -44,7 +45,7 @@ def measure(word: str, scratch: Path, options: argparse.Namespace) -> list[Any]:
         return build
 
     def only(records: list[dict[str, Any]]) -> dict[str, Any]:
-        engine.raise_failures(records)
+        stage.raise_failures(records)
         return records[0]
 
     locking.pin(start(), ["local"])

@@ -18,7 +18,7 @@ from typing import NamedTuple
 import measuring
 from measuring import Command
 
-from enginesmith import paths
+from enginesmith.base import paths
 from enginesmith.targets.local import Local
 
 ROOT = Path(__file__).resolve().parents[1]

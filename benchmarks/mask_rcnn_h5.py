@@ -16,7 +16,7 @@ import numpy as np
 from measuring import Command
 from side_by_side import ROOT, SCRIPTS, in_toolchain, sample_config, setting, unzipped
 
-from enginesmith import paths
+from enginesmith.base import paths
 
 # The sample fails unless Keras sees a GPU, and it imports scikit-image without using it. Neither change slows it.
 LAUNCHER = """

@@ -14,12 +14,12 @@ from typing import Any
 
 import measuring
 
-from enginesmith.errors import EnginesmithError
-from enginesmith.pipeline import engine
+from enginesmith.base.errors import EnginesmithError
+from enginesmith.contract.settings import TIMING_CACHE
+from enginesmith.engines import stage
+from enginesmith.engines.model import EngineModel
+from enginesmith.engines.target_build import TargetBuild
 from enginesmith.pipeline.build import Build
-from enginesmith.pipeline.engine_model import EngineModel
-from enginesmith.pipeline.engine_site import Site
-from enginesmith.workers.target.settings import TIMING_CACHE
 
 # The format, and whether ONNX keeps to the plugins' limits, so that it does the same work as the UFF.
 ROUTES = {"UFF": ("uff", True), "ONNX": ("onnx", True), "ONNX, the model's own settings": ("onnx", False)}
@@ -31,7 +31,7 @@ def measure(word: str, route: tuple[str, bool], timings: Path | None, options: a
     build.recipe["engine"] |= {"format": route[0], "precision": options.precision}
     build.recipe["onnx"] = {"plugin_limits": route[1]}
 
-    def work(site: Site) -> dict[str, Any]:
+    def work(site: TargetBuild) -> dict[str, Any]:
         entry = site.build(site.choices, timings)
         return {
             "timings": entry.folder / TIMING_CACHE,
@@ -39,8 +39,8 @@ def measure(word: str, route: tuple[str, bool], timings: Path | None, options: a
             "gpu_ms": site.measure(entry, site.choices, options.seconds)["plain"]["gpu_ms"],
         }
 
-    rows = engine.on_each(EngineModel(build), options.target, work, lambda site: [site.choices])
-    engine.raise_failures(rows)
+    rows = stage.on_each(EngineModel(build), options.target, work, lambda site: [site.choices])
+    stage.raise_failures(rows)
     return rows[0]
 
 

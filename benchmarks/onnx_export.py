@@ -13,7 +13,8 @@ import onnxruntime
 from measuring import Command
 from side_by_side import ROOT, SCRIPTS, cases, unzipped
 
-from enginesmith import export, toolchains
+from enginesmith import toolchains
+from enginesmith.backends.onnx import export
 from enginesmith.formats.onnx.schema import OPSET
 from enginesmith.runners.local import search_paths
 from enginesmith.toolchains import environment

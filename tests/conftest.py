@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from enginesmith import paths
+from enginesmith.base import paths
 
 pytest_plugins = ["tests.services.tensorrt", "tests.services.graphs", "tests.services.docker", "tests.services.web"]
 

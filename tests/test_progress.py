@@ -1,7 +1,7 @@
 import sys
 import time
 
-from enginesmith import progress
+from enginesmith.base import progress
 
 
 def test_a_log_gets_plain_lines_on_standard_error(capsys, monkeypatch):

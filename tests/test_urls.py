@@ -1,6 +1,6 @@
 import pytest
 
-from enginesmith.urls import public, redact
+from enginesmith.base.urls import public, redact
 
 
 @pytest.mark.parametrize(

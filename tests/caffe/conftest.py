@@ -6,11 +6,15 @@ import numpy as np
 import onnxruntime
 import pytest
 
-from enginesmith import conversion, export, runners, samples, toolchains
+from enginesmith import runners, toolchains
+from enginesmith.backends.onnx import export
+from enginesmith.backends.uff import conversion
+from enginesmith.contract import compare
+from enginesmith.evaluation import noise
 from enginesmith.formats.uff import reader as uff_reader
-from enginesmith.pipeline import opencv
+from enginesmith.graph.request import Request
+from enginesmith.sources import caffe as opencv
 from enginesmith.toolchains import environment
-from enginesmith.workers.target import compare
 from tests.parser import layers
 from tests.plugins import arithmetic
 from tests.tasks.conftest import run  # noqa: F401
@@ -49,10 +53,10 @@ def convert(parser, tmp_path, monkeypatch):
         if isinstance(prototxt, str):
             (tmp_path / "net.prototxt").write_text(prototxt)
             prototxt = tmp_path / "net.prototxt"
-        request = conversion.Request(companion=caffemodel, caffe={"seed": 0} if caffe is None else caffe, **settings)
+        request = Request(companion=caffemodel, caffe={"seed": 0} if caffe is None else caffe, **settings)
         uff, onnx = tmp_path / "net.uff", tmp_path / "net.onnx"
         signature = conversion.convert(prototxt, uff, request)
-        given, names = samples.draw(signature, 2, 0), [output["name"] for output in signature["outputs"]]
+        given, names = noise.draw(signature, 2, 0), [output["name"] for output in signature["outputs"]]
 
         def plugin(name, values, shapes):
             if name != "NMS_TRT":

@@ -2,9 +2,9 @@
 
 import random
 
-from enginesmith.errors import ModelError
-from enginesmith.formats.caffe import reader
-from enginesmith.graph.facts import Facts
+from enginesmith.base.errors import ModelError
+from enginesmith.graph.shape_inference import ShapeInference
+from enginesmith.lowering.caffe import reader
 
 
 def layer(name, kind, bottoms, tops=None, settings=""):
@@ -59,7 +59,7 @@ class Random:
         self.path.write_text(self.text)
         try:
             graph = reader.read(self.path)
-            self.shape = Facts.of(graph, 1)[graph.outputs[0]].shape[1:]
+            self.shape = ShapeInference.of(graph, 1)[graph.outputs[0]].shape[1:]
         except ModelError as error:
             if not any(words in str(error) for words in ("too large for", "wholly outside", "would have shape")):
                 raise

@@ -5,13 +5,14 @@ import json
 import numpy as np
 import pytest
 
-from enginesmith.conversion import Request
-from enginesmith.errors import ModelError, UsageError
-from enginesmith.formats.caffe import reader, weights
+from enginesmith.base.errors import ModelError, UsageError
+from enginesmith.engines.model import EngineModel
+from enginesmith.formats.caffe import weights
 from enginesmith.formats.uff import reader as uff_reader
+from enginesmith.graph.request import Request
 from enginesmith.graph.tensor import Tensor
+from enginesmith.lowering.caffe import reader
 from enginesmith.pipeline.build import Build
-from enginesmith.pipeline.engine_model import EngineModel
 from tests.caffe.networks import conv, data, layer
 
 NET = data(2, 5, 5) + conv("conv", "data", 3) + layer("prob", "Softmax", "conv")
@@ -97,8 +98,8 @@ def test_check_inspect_and_diff_need_no_weights(net, run):
 
 def test_tensorrt_5_0_gets_gathers_since_it_cannot_slice(convert):
     def ops(tensorrt):
-        facts = {"tensorrt": tensorrt, "plugins": []}
-        model = EngineModel(Build("slice-normalize", runner="local"), facts=facts)
+        inferred = {"tensorrt": tensorrt, "plugins": []}
+        model = EngineModel(Build("slice-normalize", runner="local"), inferred=inferred)
         return {node.op for node in uff_reader.read(model.file({}))} & {"GatherV2", "StridedSlice"}
 
     assert (ops("5.0.6.3"), ops("5.1.6.1")) == ({"GatherV2"}, {"StridedSlice"})

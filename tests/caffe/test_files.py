@@ -5,13 +5,14 @@ import struct
 import numpy as np
 import pytest
 
-from enginesmith import conversion
-from enginesmith.conversion import Request
-from enginesmith.errors import ModelError, UsageError
+from enginesmith.backends.uff import conversion
+from enginesmith.base.errors import ModelError, UsageError
 from enginesmith.formats import wire
-from enginesmith.formats.caffe import reader, weights
+from enginesmith.formats.caffe import weights
 from enginesmith.graph import digests
+from enginesmith.graph.request import Request
 from enginesmith.graph.tensor import Tensor
+from enginesmith.lowering.caffe import reader
 from tests.caffe.networks import conv, data, detector, layer
 
 CLEAN = """name: "net"

@@ -5,7 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from enginesmith import conversion, paths
+from enginesmith.backends.uff import conversion
+from enginesmith.base import paths
+from enginesmith.graph.request import Request
 
 VERDICTS = json.loads(Path(__file__).with_name("gpu_verdicts.json").read_text())
 
@@ -15,7 +17,7 @@ def test_we_still_write_the_graph_that_agreed_with_opencv(name, request, tmp_pat
     folder = request.getfixturevalue("shared") / "public" if "/" in name else paths.shipped("models")
     prototxt = folder / f"{name.replace('-', '_')}.prototxt"
     weights = next(prototxt.parent.glob("*.caffemodel"), None)
-    settings = conversion.Request(companion=weights, caffe={} if weights else {"seed": 0})
+    settings = Request(companion=weights, caffe={} if weights else {"seed": 0})
     signature = conversion.convert(prototxt, tmp_path / "model.uff", settings)
     (tmp_path / "model.uff").unlink()
     assert signature["structure"] == VERDICTS[name]["structure"], "The graph has changed. Run it on a GPU again."

@@ -5,10 +5,10 @@ import itertools
 import numpy as np
 import pytest
 
-from enginesmith.errors import ModelError
+from enginesmith.base.errors import ModelError
+from enginesmith.contract import caffe_layers
 from enginesmith.formats.caffe import weights
 from enginesmith.graph.tensor import Tensor
-from enginesmith.workers import caffe_layers
 from tests.caffe.networks import conv, data, detector, layer
 from tests.parser import layers
 

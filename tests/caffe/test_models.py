@@ -6,10 +6,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from enginesmith import conversion, paths
-from enginesmith.formats.caffe import reader
+from enginesmith.backends.uff import conversion
+from enginesmith.base import paths
 from enginesmith.formats.uff import reader as uff_reader
-from enginesmith.graph.facts import Facts
+from enginesmith.graph import request
+from enginesmith.graph.shape_inference import ShapeInference
+from enginesmith.lowering.caffe import reader
 
 SSD512 = paths.shipped("models") / "ssd512.prototxt"
 
@@ -78,13 +80,13 @@ def test_a_detector_of_drones_is_not_verified_on_photos_that_show_none(shared, r
 def test_the_shipped_ssd512_is_the_published_network(shared, tmp_path):
     def summary(prototxt):
         graph = reader.read(prototxt)
-        facts, priors = Facts.of(graph, 1), graph.constant(graph["detection_out"].inputs[2])
+        inferred, priors = ShapeInference.of(graph, 1), graph.constant(graph["detection_out"].inputs[2])
         kept = [node for node in graph.ordered() if node.op != "Const"][:-1]
-        return [(node.op, dict(node.attrs), facts[node.name].shape) for node in kept], bytes(priors.data)
+        return [(node.op, dict(node.attrs), inferred[node.name].shape) for node in kept], bytes(priors.data)
 
     published = files(shared, "caffe_ssd_vgg", "*512*")[0]
     assert summary(SSD512) == summary(published)
-    ours, theirs = (reader.load(path, conversion.Request(shapes_only=True)).builder for path in (SSD512, published))
+    ours, theirs = (reader.load(path, request.Request(shapes_only=True)).builder for path in (SSD512, published))
     assert ours.supply.used.keys() == theirs.supply.used.keys()
 
 
@@ -96,7 +98,7 @@ def test_shapes_need_no_weights_and_no_memory_for_them():
     assert (
         resident() - before < 40e6 < 100e6 < sum(len(node.attrs["value"].data) for node in graph if node.op == "Const")
     )
-    assert Facts.of(graph, 1)["mbox_conf"].shape == (1, 24564 * 21)
+    assert ShapeInference.of(graph, 1)["mbox_conf"].shape == (1, 24564 * 21)
 
 
 def test_weights_stay_in_the_mapped_file_and_the_uff_has_the_usual_layout(shared, tmp_path):
@@ -104,6 +106,6 @@ def test_weights_stay_in_the_mapped_file_and_the_uff_has_the_usual_layout(shared
     graph = reader.read(prototxt, caffemodel)
     floats = [node.attrs["value"] for node in graph if node.op == "Const" and node.attrs["value"].dtype == "float32"]
     assert [type(tensor.data) for tensor in floats] == [memoryview] * 8
-    conversion.convert(prototxt, tmp_path / "net.uff", conversion.Request(companion=caffemodel))
+    conversion.convert(prototxt, tmp_path / "net.uff", request.Request(companion=caffemodel))
     orders = {tuple(node.attrs["inputs_orders"]) for node in uff_reader.read(tmp_path / "net.uff") if node.op == "Conv"}
     assert orders == {("NC+", "+CK")}

@@ -5,8 +5,9 @@ import os
 import numpy as np
 import pytest
 
-from enginesmith.conversion import Request
-from enginesmith.formats.caffe import reader, weights
+from enginesmith.formats.caffe import weights
+from enginesmith.graph.request import Request
+from enginesmith.lowering.caffe import reader
 from tests.caffe import networks
 
 COUNT = int(os.environ.get("ENGINESMITH_TEST_NETWORKS", "48"))

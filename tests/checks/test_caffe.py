@@ -2,8 +2,9 @@
 
 import pytest
 
-from enginesmith.conversion import Request
-from enginesmith.formats.caffe import reader, weights
+from enginesmith.formats.caffe import weights
+from enginesmith.graph.request import Request
+from enginesmith.lowering.caffe import reader
 
 NET = """input: "data" input_shape { dim: 1 dim: 3 dim: 8 dim: 8 }
 layer { name: "fc" type: "InnerProduct" bottom: "data" top: "fc" inner_product_param { num_output: 4 } }

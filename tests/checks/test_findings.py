@@ -7,7 +7,7 @@ import h5py
 import numpy as np
 import pytest
 
-from enginesmith import paths
+from enginesmith.base import paths
 from enginesmith.checks.findings import KINDS
 from enginesmith.graph.core import Dims
 from enginesmith.graph.tensor import DType, Tensor

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from enginesmith.formats.uff import reader
-from enginesmith.survey import difference
+from enginesmith.inspection import difference
 from tests.conversion.support import Sketch
 
 ANCHORS = {"numLayers": 2, "aspectRatios": [1.0, 2.0, 0.5], "variance": [0.1] * 4, "featureMapShapes": [4, 2]}

@@ -2,7 +2,7 @@
 
 import pytest
 
-from enginesmith.checks.logs import explain
+from enginesmith.targets.diagnosis import explain
 
 NOISE = "[TensorRT] ERROR: Could not register plugin creator:  FlattenConcat_TRT in namespace: \n[I] Parsing\n"
 AFTERMATH = "\n[TensorRT] ERROR: Network must have at least one output\n"

@@ -1,7 +1,7 @@
 import pytest
 
-from enginesmith import conversion
-from enginesmith.conversion import Request
+from enginesmith.backends.uff import conversion
+from enginesmith.graph.request import Request
 from tests.conversion.support import X, run_converted
 
 

@@ -20,7 +20,8 @@ from pathlib import Path
 
 import numpy as np
 
-from enginesmith import conversion
+from enginesmith.backends.uff import conversion
+from enginesmith.graph import request
 from tests.conversion.support import CASES, GOLDEN, PLAIN, agrees, golden_arrays, in_order
 
 OURS = Path(__file__).with_name("gpu_verdicts.json")
@@ -42,7 +43,7 @@ def unpack(graph):
 
 def convert(name, uff):
     """Write a golden graph's file, and return what a verdict on it depends on."""
-    signature = conversion.convert(GOLDEN / name / "model.pb", uff, conversion.Request(CASES[name]["outputs"]))
+    signature = conversion.convert(GOLDEN / name / "model.pb", uff, request.Request(CASES[name]["outputs"]))
     registrations = {entry["name"]: entry["register"] for entry in signature["inputs"]}
     return {"sha256": hashlib.sha256(uff.read_bytes()).hexdigest(), "registrations": registrations}
 

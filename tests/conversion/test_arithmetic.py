@@ -7,10 +7,12 @@ import numpy as np
 import onnx
 import onnxruntime
 
-from enginesmith import conversion, export, toolchains
-from enginesmith.conversion import Request
-from enginesmith.errors import Inexpressible
+from enginesmith import toolchains
+from enginesmith.backends.onnx import export
+from enginesmith.backends.uff import conversion
+from enginesmith.base.errors import UnsupportedByUff
 from enginesmith.formats.tensorflow import reader
+from enginesmith.graph.request import Request
 from enginesmith.runners import local
 from enginesmith.runners.base import WORKERS
 from enginesmith.toolchains import environment
@@ -52,7 +54,7 @@ def test_a_uff_file_gives_them_too_or_the_onnx_says_why_there_is_none(arithmetic
     for graph in arithmetic_graphs:
         try:
             signature = conversion.convert(graph.pb, tmp_path / "model.uff", Request(["y"]))
-        except Inexpressible as error:
+        except UnsupportedByUff as error:
             notes = export.read(export.Job(graph.pb, Request(["y"])))[1].notes
             assert f"{str(error).partition('. ')[0]}. The model has only ONNX." in notes, graph.pb
             continue

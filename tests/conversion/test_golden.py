@@ -2,9 +2,11 @@
 
 import pytest
 
-from enginesmith import conversion, files
-from enginesmith.errors import Inexpressible
+from enginesmith.backends.uff import conversion
+from enginesmith.base import files
+from enginesmith.base.errors import UnsupportedByUff
 from enginesmith.formats.uff import reader, writer
+from enginesmith.graph import request
 from tests.conversion import gpu_cases
 from tests.conversion.support import CASES, GOLDEN, PLAIN, assert_same, golden_arrays, run_converted
 
@@ -13,7 +15,7 @@ RIGHT = [name for name, case in CASES.items() if case["tensorrt_8_5"]["best"] ==
 
 def convert(name, folder):
     uff = folder / "model.uff"
-    return uff, conversion.convert(GOLDEN / name / "model.pb", uff, conversion.Request(CASES[name]["outputs"]))
+    return uff, conversion.convert(GOLDEN / name / "model.pb", uff, request.Request(CASES[name]["outputs"]))
 
 
 @pytest.mark.parametrize("name", [name for name in PLAIN if name in RIGHT])
@@ -48,7 +50,9 @@ def test_a_rewritten_image_model_is_right_in_planes_too(name, parser, tmp_path):
 
 
 def test_statistics_of_a_whole_batch_have_no_uff(tmp_path):
-    with pytest.raises(Inexpressible, match=r"FusedBatchNorm 'output' normalises by the statistics of the whole batch"):
+    with pytest.raises(
+        UnsupportedByUff, match=r"FusedBatchNorm 'output' normalises by the statistics of the whole batch"
+    ):
         convert("bug_batchnorm_training", tmp_path)
     assert not list(tmp_path.iterdir())
 

@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 
-from enginesmith import conversion
-from enginesmith.conversion import Request
-from enginesmith.errors import ModelError, UsageError
+from enginesmith.backends.uff import conversion
+from enginesmith.base.errors import ModelError, UsageError
 from enginesmith.formats.tensorflow import reader as pb_reader
 from enginesmith.formats.uff import reader
 from enginesmith.graph.core import Dims, Node
+from enginesmith.graph.request import Request
 from enginesmith.graph.tensor import DType
 from tests.conversion.support import GOLDEN, Sketch, X, assert_same, run_converted, sketch
 

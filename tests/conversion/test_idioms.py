@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from enginesmith import translation
-from enginesmith.errors import Inexpressible, ModelError
+from enginesmith.base.errors import ModelError, UnsupportedByUff
 from enginesmith.graph.core import Dims
 from enginesmith.graph.tensor import DType
+from enginesmith.lowering import dispatch
 from tests.conversion.support import Sketch, X, assert_same, run_converted, sketch
 
 BOOL, FLOAT, INT = map(DType, ("bool", "float32", "int32"))
@@ -50,7 +50,7 @@ def test_a_constant_joined_to_integers_is_left_to_onnx(convert):
     ids = graph.placeholder(3, dtype="int32", batch=1)
     joined = graph.node("joined", "ConcatV2", graph.value([[2]], "int32"), ids, graph.value(1, "int32"))
     graph.node("y", "GatherV2", graph.value(X[0, 0]), joined)
-    with pytest.raises(Inexpressible, match="joins a constant to integers"):
+    with pytest.raises(UnsupportedByUff, match="joins a constant to integers"):
         convert(graph)
 
 
@@ -59,7 +59,7 @@ def test_a_constant_may_repeat_for_a_fixed_batch(compute, convert):
     graph.node("y", "Pack", "x", graph.value(np.ones((8, 3, 4, 5))), axis=1)
     assert_same(compute(graph)[0], np.stack([X, X * 0 + 1], 1))
     graph.node("y", "Add", "x", graph.value(np.arange(8).reshape(8, 1, 1, 1)))
-    with pytest.raises(Inexpressible, match="across the batch"):
+    with pytest.raises(UnsupportedByUff, match="across the batch"):
         convert(graph, outputs=graph.outputs)
 
 
@@ -75,8 +75,8 @@ def test_a_sound_model_is_left_to_onnx(op, operands, words):
     graph = sketch(batch=8)
     graph.value([1, 0, 2, 3], "int32", "order"), graph.value(X[:1], name="mask")
     graph.node("y", "Mul", "x", graph.node("part", op, *operands))
-    with pytest.raises(Inexpressible, match=words):
-        translation.lowered(graph, for_uff=True)
+    with pytest.raises(UnsupportedByUff, match=words):
+        dispatch.lowered(graph, for_uff=True)
 
 
 @pytest.mark.parametrize(("name", "value"), [("phase_train", False), ("is_training", False), ("is_test", True)])

@@ -4,8 +4,8 @@ import onnx
 import onnxruntime
 import pytest
 
-from enginesmith import export
-from enginesmith.conversion import Request
+from enginesmith.backends.onnx import export
+from enginesmith.graph.request import Request
 from tests.plugins.conftest import model, seeded, seeder  # noqa: F401
 from tests.tasks.conftest import run, write_graph, write_recipe  # noqa: F401
 

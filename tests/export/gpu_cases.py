@@ -17,16 +17,15 @@ from pathlib import Path
 import onnx.compose
 import onnxruntime
 
-from enginesmith import export
-from enginesmith.conversion import Request
-from enginesmith.formats.onnx import lowering
-from enginesmith.graph.facts import ANY_BATCH, Facts
+from enginesmith.backends.onnx import emission, export
+from enginesmith.graph.request import Request
+from enginesmith.graph.shape_inference import ANY_BATCH, ShapeInference
 from tests.conversion.support import agrees
 from tests.export import plugin_cases
 from tests.export.test_graphs import CONVERTIBLE, GOLDEN, golden
 
 VERDICTS = Path(__file__).with_name("gpu_verdicts.json")
-PLATFORM = lowering.Platform("8.5.3.1", batch=2)
+PLATFORM = emission.Platform("8.5.3.1", batch=2)
 
 
 def files():
@@ -35,7 +34,7 @@ def files():
         path = Path(folder, "model.onnx")
         for name in plugin_cases.CASES:
             graph, feeds = plugin_cases.build([name])
-            lowering.write(Facts.of(graph, ANY_BATCH), path, PLATFORM)
+            emission.write(ShapeInference.of(graph, ANY_BATCH), path, PLATFORM)
             yield name, path.read_bytes(), feeds
         for name in CONVERTIBLE:
             case, feeds, _ = golden((GOLDEN / name).parent)

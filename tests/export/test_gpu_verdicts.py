@@ -6,7 +6,7 @@ from pathlib import Path
 import onnx
 import pytest
 
-from enginesmith import export
+from enginesmith.backends.onnx import export
 from tests.export import gpu_cases
 
 DETECTORS = json.loads(Path(__file__).with_name("gpu_detectors.json").read_text())

@@ -5,16 +5,18 @@ import numpy as np
 import onnx
 import pytest
 
-from enginesmith import conversion, runners, toolchains
-from enginesmith.errors import ModelError, UsageError
-from enginesmith.formats.onnx import lowering
+from enginesmith import runners, toolchains
+from enginesmith.backends.onnx import emission
+from enginesmith.backends.uff import conversion
+from enginesmith.base.errors import ModelError, UsageError
+from enginesmith.evaluation.reference import reference
 from enginesmith.formats.uff import reader, writer
+from enginesmith.graph import request
 from enginesmith.graph.core import Dims, Graph
-from enginesmith.graph.facts import ANY_BATCH, Facts
+from enginesmith.graph.shape_inference import ANY_BATCH, ShapeInference
 from enginesmith.graph.tensor import Tensor
-from enginesmith.pipeline.original import TensorFlowModel
-from enginesmith.pipeline.reference import reference
-from enginesmith.pipeline.store import Store
+from enginesmith.sources.tensorflow.original import TensorFlowModel
+from enginesmith.store.cache import Store
 from tests.export.conftest import load
 
 TESTS = Path(__file__).parents[1]
@@ -77,7 +79,7 @@ def test_a_file_that_lost_its_meaning_is_refused(name, said, exported, tmp_path)
     ],
 )
 def test_the_result_is_clean_from_the_graph_and_from_our_uff(name, ops, exported, tmp_path):
-    conversion.convert(GOLDEN / name / "model.pb", tmp_path / "ours.uff", conversion.Request())
+    conversion.convert(GOLDEN / name / "model.pb", tmp_path / "ours.uff", request.Request())
     assert exported(GOLDEN / name / "model.pb").ops == ops.split()
     assert exported(tmp_path / "ours.uff").ops == ops.split()
 
@@ -90,7 +92,7 @@ def test_limits_in_a_row_become_one_clip(least, most, tmp_path):
     for function, value in ("min", most), ("max", least):
         limit = graph.add_constant("limit", Tensor.of([value], "float32", ()))
         tensor = graph.add(function, "Binary", [tensor, limit], func=function)
-    lowering.write(Facts.of(graph, ANY_BATCH), tmp_path / "model.onnx")
+    emission.write(ShapeInference.of(graph, ANY_BATCH), tmp_path / "model.onnx")
     made, x = load(tmp_path / "model.onnx"), np.linspace(-8, 8, 18, dtype="float32").reshape(2, 9)
     assert made.ops == ["Clip"]
     np.testing.assert_array_equal(made.run({"x": x})["max"], np.maximum(np.minimum(np.maximum(x, 0), most), least))
@@ -98,7 +100,7 @@ def test_limits_in_a_row_become_one_clip(least, most, tmp_path):
 
 def test_random_graphs_give_tensorflows_results_directly_and_through_our_uff(random_graphs, exported, tmp_path):
     for graph in random_graphs:
-        conversion.convert(graph.pb, tmp_path / "ours.uff", conversion.Request(list(graph.outputs)))
+        conversion.convert(graph.pb, tmp_path / "ours.uff", request.Request(list(graph.outputs)))
         for path, outputs in (graph.pb, list(graph.outputs)), (tmp_path / "ours.uff", ()):
             made = exported(path, outputs)
             found = made.run({value.name: graph.inputs[value.name] for value in made.graph.input})

@@ -6,15 +6,15 @@ import onnx
 import pytest
 
 from enginesmith import runners, toolchains
-from enginesmith.errors import ModelError
-from enginesmith.formats.onnx import lowering
+from enginesmith.backends.onnx import emission
+from enginesmith.base.errors import ModelError
+from enginesmith.contract.compare import compare
+from enginesmith.evaluation.reference import reference
 from enginesmith.formats.uff import reader, writer
-from enginesmith.graph.facts import ANY_BATCH, Facts
+from enginesmith.graph.shape_inference import ANY_BATCH, ShapeInference
 from enginesmith.graph.tensor import Tensor
-from enginesmith.pipeline.original import TensorFlowModel
-from enginesmith.pipeline.reference import reference
-from enginesmith.pipeline.store import Store
-from enginesmith.workers.target.compare import compare
+from enginesmith.sources.tensorflow.original import TensorFlowModel
+from enginesmith.store.cache import Store
 from tests.export import descriptions, plugin_cases
 from tests.export.conftest import load
 from tests.plugins.conftest import EXACT
@@ -37,12 +37,12 @@ for name, attributes in json.load(sys.stdin):
 
 def lowered(name, folder, platform=None):
     graph, feeds = plugin_cases.build([name])
-    lowering.write(Facts.of(graph, ANY_BATCH), folder / "model.onnx", platform)
+    emission.write(ShapeInference.of(graph, ANY_BATCH), folder / "model.onnx", platform)
     made = load(folder / "model.onnx")
     return made.run({value.name: feeds[value.name] for value in made.graph.input})[name], feeds
 
 
-@pytest.mark.parametrize("platform", [None, lowering.Platform(batch=2)], ids=["any batch", "fixed batch"])
+@pytest.mark.parametrize("platform", [None, emission.Platform(batch=2)], ids=["any batch", "fixed batch"])
 @pytest.mark.parametrize("name", plugin_cases.CASES)
 def test_a_plugin_gives_what_its_description_says(name, platform, tmp_path):
     found, feeds = lowered(name, tmp_path, platform)

@@ -4,8 +4,9 @@ import subprocess
 import numpy as np
 import pytest
 
-from enginesmith import paths, toolchains
-from enginesmith.files import hash_file
+from enginesmith import toolchains
+from enginesmith.base import paths
+from enginesmith.base.files import hash_file
 from enginesmith.formats.tensorflow import reader as tensorflow_reader
 from enginesmith.formats.tensorflow import writer as tensorflow_writer
 from enginesmith.formats.uff import reader, writer

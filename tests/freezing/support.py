@@ -7,11 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from enginesmith import runners, toolchains
-from enginesmith.pipeline import freeze, reference
-from enginesmith.pipeline.original import TensorFlowModel
-from enginesmith.pipeline.store import Store
+from enginesmith.evaluation import reference
 from enginesmith.runners.base import ENVIRONMENT
 from enginesmith.runners.local import search_paths
+from enginesmith.sources.keras import freezing
+from enginesmith.sources.tensorflow.original import TensorFlowModel
+from enginesmith.store.cache import Store
 from enginesmith.toolchains import environment
 
 
@@ -33,12 +34,12 @@ def frozen(*arguments, **options):
 def both(files, source, *arguments, toolchain=None, runner=None, **options):
     """The frozen graph's entry, and the original model."""
     store = Store()
-    chosen = toolchains.load(toolchain or freeze.toolchain_name(store, files, source))
-    return freeze.freeze(store, runner or runners.choose("local"), chosen, files, source, *arguments, **options)
+    chosen = toolchains.load(toolchain or freezing.toolchain_name(store, files, source))
+    return freezing.freeze(store, runner or runners.choose("local"), chosen, files, source, *arguments, **options)
 
 
 def frozen_keras(path, companion=None, *arguments, **options):
-    return frozen(*freeze.source_of(path, companion), *arguments, **options)
+    return frozen(*freezing.source_of(path, companion), *arguments, **options)
 
 
 def frozen_python(weights, definition, toolchain=None, **arguments):

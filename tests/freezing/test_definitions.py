@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from enginesmith import toolchains
-from enginesmith.errors import ModelError
+from enginesmith.base.errors import ModelError
 from enginesmith.formats.tensorflow import reader
 from enginesmith.pipeline import locking
 from enginesmith.pipeline.build import Build

@@ -7,12 +7,12 @@ import pytest
 import yaml
 
 from enginesmith import toolchains
-from enginesmith.errors import ModelError, UsageError
+from enginesmith.base.errors import ModelError, UsageError
+from enginesmith.contract.tf_settings import at_inference
+from enginesmith.evaluation import state, verify
 from enginesmith.formats.keras import weights
-from enginesmith.pipeline import state, verify
 from enginesmith.pipeline.build import Build
 from enginesmith.tasks import main
-from enginesmith.workers.tf_settings import at_inference
 from tests.cases.support import run_onnx
 from tests.freezing.support import made
 

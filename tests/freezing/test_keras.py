@@ -5,8 +5,9 @@ import h5py
 import numpy as np
 import pytest
 
-from enginesmith import paths, toolchains
-from enginesmith.errors import ModelError, UsageError
+from enginesmith import toolchains
+from enginesmith.base import paths
+from enginesmith.base.errors import ModelError, UsageError
 from enginesmith.formats.keras import describe
 from enginesmith.formats.tensorflow import reader
 from enginesmith.runners.local import LocalRunner

@@ -3,11 +3,13 @@ import shutil
 import numpy as np
 import pytest
 
-from enginesmith import conversion, runners, toolchains
-from enginesmith.errors import ModelError, UsageError
-from enginesmith.pipeline.original import TensorFlowModel
-from enginesmith.pipeline.reference import reference
-from enginesmith.pipeline.store import Store
+from enginesmith import runners, toolchains
+from enginesmith.backends.uff import conversion
+from enginesmith.base.errors import ModelError, UsageError
+from enginesmith.evaluation.reference import reference
+from enginesmith.graph import request
+from enginesmith.sources.tensorflow.original import TensorFlowModel
+from enginesmith.store.cache import Store
 from tests.freezing.support import assert_computes, both, computed, frozen, made, ops
 
 TRAINING_OPS = {"Switch", "Merge", "RandomUniform", "Mean", "VariableV2", "VarHandleOp", "PlaceholderWithDefault"}
@@ -48,7 +50,7 @@ def test_a_saved_model_in_any_folder_gives_the_checkpoints_bytes(models, tmp_pat
 
 def test_a_users_frozen_graph_with_a_switch_and_a_fixed_batch_has_a_reference(models, tmp_path):
     pb, wanted = models / "as_users_freeze.pb", np.load(models / "as_users_freeze.npz")
-    signature = conversion.convert(pb, tmp_path / "model.uff", conversion.Request())
+    signature = conversion.convert(pb, tmp_path / "model.uff", request.Request())
     np.savez(tmp_path / "inputs.npz", **{"net/image": wanted["input0"][:2]})
     stage = Store(), runners.choose("local"), toolchains.load(toolchains.DEFAULT)
     samples = np.load(reference(*stage, TensorFlowModel(pb), signature, tmp_path / "inputs.npz").folder / "samples.npz")

@@ -8,11 +8,13 @@ import numpy as np
 import pytest
 import yaml
 
-from enginesmith import conversion, paths
-from enginesmith.errors import ModelError
+from enginesmith.backends.uff import conversion
+from enginesmith.base import paths
+from enginesmith.base.errors import ModelError
 from enginesmith.formats.tensorflow import reader
-from enginesmith.pipeline import freeze
-from enginesmith.recipe import improvising
+from enginesmith.graph import request
+from enginesmith.sources import overrides
+from enginesmith.sources.keras import freezing
 from tests.freezing.support import both, computed, frozen_keras, frozen_python
 
 DEFINITION = paths.shipped("models") / "mask_rcnn.py"
@@ -56,7 +58,7 @@ def test_it_detects(shared, weights, tmp_path, results, constants, objects):
     folder = shared / "models" / "mask_rcnn"
     stock, wanted = np.load(folder / "reference.npz"), np.load(folder / results)
     image = (stock["image_rgb_uint8"] - stock["mean_pixel"]).astype("float32").transpose(2, 0, 1)[None]
-    model = both(*freeze.source_of(weights))
+    model = both(*freezing.source_of(weights))
     original = {"constants": constants, "meta": META, "size": [1024, 1024]}
     rows, masks = computed(model.original, {"input_image": image}, model.entry.result["outputs"], tmp_path, **original)
     assert np.count_nonzero(rows[0, :, 5]) == objects
@@ -85,7 +87,7 @@ def test_outside_the_plugins_it_is_the_patched_stock_graph_with_the_files_weight
 def test_the_recipe_gives_the_stock_graphs_uff(cli, seeded, weights):
     folder = weights.parent
     cli("build", "mask-rcnn", "--weights", weights, "--until", "uff", "--runner", "local", "--out", folder)
-    stock = conversion.convert(seeded("frozen.pb"), folder / "stock.uff", conversion.Request())
+    stock = conversion.convert(seeded("frozen.pb"), folder / "stock.uff", request.Request())
     assert stock["nodes"] == 3049
     assert conversion.node_digests(folder / "mask-rcnn" / "model.uff") == conversion.node_digests(folder / "stock.uff")
 
@@ -106,7 +108,7 @@ def test_backbone_and_classes_come_from_the_weights_also_on_tensorflow_1_12(weig
 def test_input_sizes_on_the_command_line_become_the_definitions_size(weights, cli, tmp_path):
     cli("init", weights, "--input", "input_image=3x512x640", "--out", tmp_path / "model.yaml")
     written = yaml.safe_load((tmp_path / "model.yaml").read_text())
-    improvised = improvising.from_model("keras", weights, None, {"inputs": {"input_image": [3, 512, 640]}}).settings
+    improvised = overrides.from_model("keras", weights, None, {"inputs": {"input_image": [3, 512, 640]}}).settings
     assert [each["source"]["keras"]["architecture"]["size"] for each in (written, improvised)] == [[512, 640]] * 2
 
 

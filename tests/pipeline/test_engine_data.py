@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from enginesmith.errors import UsageError
-from enginesmith.pipeline import engine_data
-from enginesmith.pipeline.engine_data import Data
+from enginesmith.base.errors import UsageError
+from enginesmith.evaluation import user_data
+from enginesmith.evaluation.user_data import Data
 
 STEPS = {"mean": [10.0], "scale": 0.5, "channels": "RGB", "resize": "stretch"}
 
@@ -62,7 +62,7 @@ def test_bad_folders(folder):
 
 
 def test_too_many_samples_are_thinned_evenly(tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(engine_data, "MOST_SAMPLES", 3)
+    monkeypatch.setattr(user_data, "MOST_SAMPLES", 3)
     np.savez(tmp_path / "data.npz", anything=np.arange(9).reshape(9, 1))
     assert samples(tmp_path / "data.npz", signature([1, 1]))["x"].tolist() == [[[0]], [[3]], [[6]]]
     assert "has 9 samples; 3 are used" in capsys.readouterr().err
@@ -91,8 +91,8 @@ def test_bad_arrays(tmp_path, arrays, said):
     ("save", "name"), [(np.savez, "data.npz"), (np.savez_compressed, "data.npz"), (np.save, "data.npy")]
 )
 def test_a_large_file_is_not_loaded_whole(tmp_path, monkeypatch, save, name, order):
-    monkeypatch.setattr(engine_data, "MOST_SAMPLES", 4)
-    monkeypatch.setattr(engine_data, "MOST_CALIBRATION", 4)
+    monkeypatch.setattr(user_data, "MOST_SAMPLES", 4)
+    monkeypatch.setattr(user_data, "MOST_CALIBRATION", 4)
     monkeypatch.setattr("zipfile.ZipExtFile.MAX_SEEK_READ", 1 << 20)
     monkeypatch.setattr("enginesmith.pipeline.arrays.BLOCK_BYTES", 1 << 20)
     values = np.zeros((400, 100, 200), np.float32, order)

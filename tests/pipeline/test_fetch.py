@@ -8,11 +8,11 @@ from pathlib import Path
 
 import pytest
 
-from enginesmith.errors import HostError, ModelError, UsageError
-from enginesmith.pipeline import archives, download
-from enginesmith.pipeline.fetch import Fetcher
-from enginesmith.pipeline.store import Store
+from enginesmith.base.errors import HostError, ModelError, UsageError
 from enginesmith.recipe import loading
+from enginesmith.store import archives, download
+from enginesmith.store.cache import Store
+from enginesmith.store.fetch import Fetcher
 
 MODEL = random.Random(0).randbytes(5000)
 SHA256 = hashlib.sha256(MODEL).hexdigest()

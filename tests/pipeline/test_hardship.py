@@ -11,7 +11,7 @@ import time
 
 import pytest
 
-from enginesmith import files
+from enginesmith.base import files
 from tests.conversion.support import GOLDEN
 
 RESULTS = "model.pb", "model.uff", "model.onnx"

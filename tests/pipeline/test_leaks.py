@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from enginesmith.pipeline import portable
+from enginesmith.base import portable
 from enginesmith.tasks import all_tasks, main
 from enginesmith.tasks.command import dashed
 from tests.services.docker import free_port

@@ -10,11 +10,13 @@ from pathlib import Path
 
 import pytest
 
-from enginesmith import conversion, paths, runners, toolchains
-from enginesmith.errors import UsageError
+from enginesmith import runners, toolchains
+from enginesmith.backends.uff import conversion
+from enginesmith.base import paths
+from enginesmith.base.errors import UsageError
 from enginesmith.formats.uff import reader
-from enginesmith.pipeline import nvidia
-from enginesmith.pipeline.store import Store
+from enginesmith.sources.tensorflow import nvidia
+from enginesmith.store.cache import Store
 
 PACKAGES, SAMPLES = os.environ.get(nvidia.SETTING), os.environ.get("ENGINESMITH_NVIDIA_SAMPLES")
 real = pytest.mark.skipif(not PACKAGES, reason=f"needs NVIDIA's uff and graphsurgeon in {nvidia.SETTING}")

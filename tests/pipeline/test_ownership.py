@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from enginesmith import files
-from enginesmith.pipeline import artifacts
-from enginesmith.pipeline.store import Store
+from enginesmith.base import files
+from enginesmith.results import folder as artifacts
+from enginesmith.store.cache import Store
 from tests.sharing.test_releases import tree
 
 pytestmark = pytest.mark.usefixtures("write_recipe", "local")

@@ -5,9 +5,10 @@ import numpy as np
 import pytest
 from PIL import Image, TiffImagePlugin
 
-from enginesmith.errors import UsageError
-from enginesmith.pipeline import photos
-from enginesmith.pipeline.store import Store, files_under
+from enginesmith.base.errors import UsageError
+from enginesmith.base.files import files_under
+from enginesmith.evaluation import photos
+from enginesmith.store.cache import Store
 
 STEPS = {"mean": [0.0], "scale": 1.0, "channels": "RGB", "resize": "stretch"}
 INPUT = {"shape": [16, 16, 3], "layout": "NHWC", "dtype": "uint8"}

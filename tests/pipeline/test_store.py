@@ -6,10 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from enginesmith import files
-from enginesmith.errors import HostError, ModelError
-from enginesmith.pipeline import store as store_module
-from enginesmith.pipeline.store import Store
+from enginesmith.base import files
+from enginesmith.base.errors import HostError, ModelError
+from enginesmith.store import cache as store_module
+from enginesmith.store.cache import Store
 
 
 @pytest.fixture

@@ -6,15 +6,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from enginesmith import plugin_limits, runners, toolchains
+from enginesmith import runners, toolchains
+from enginesmith.catalogue import plugin_limits
+from enginesmith.contract import compare
+from enginesmith.evaluation.reference import reference
 from enginesmith.formats.tensorflow import reader, writer
 from enginesmith.formats.uff import reader as uff_reader
 from enginesmith.formats.uff import writer as uff_writer
 from enginesmith.graph.tensor import Tensor
-from enginesmith.pipeline.original import TensorFlowModel
-from enginesmith.pipeline.reference import reference
-from enginesmith.pipeline.store import Store
-from enginesmith.workers.target import compare
+from enginesmith.sources.tensorflow.original import TensorFlowModel
+from enginesmith.store.cache import Store
 from tests.parser import layers, recorder
 from tests.plugins import arithmetic
 

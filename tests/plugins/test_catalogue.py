@@ -3,10 +3,10 @@ import subprocess
 
 import pytest
 
-from enginesmith.errors import ModelError, UsageError
+from enginesmith.base.errors import ModelError, UsageError
+from enginesmith.catalogue import CATALOGUE
+from enginesmith.detectors import output_shapes
 from enginesmith.graph.core import Node
-from enginesmith.plugins import output_shapes
-from enginesmith.plugins.catalogue import CATALOGUE
 
 LIST_REGISTRY = """
 import json, tensorrt as trt

@@ -6,8 +6,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from enginesmith import translation
-from enginesmith.conversion import Request
+from enginesmith.backends import loading
+from enginesmith.backends.uff import translation
+from enginesmith.graph.request import Request
 from tests.plugins.conftest import EXPORTS
 
 FOLDER = Path(__file__).with_name("gpu")
@@ -18,7 +19,7 @@ VERDICTS = json.loads((FOLDER / "verdicts.json").read_text())
 def test_we_still_write_the_graph_that_gave_tensorflows_detections(name, model):
     here = (EXPORTS / f"{name}.pb.gz").exists()
     pb = model("mask_rcnn/frozen.pb" if name == "mask_rcnn" else f"{name}.pb" if here else f"ssd/{name}.pb")
-    _, signature = translation.translate(translation.load(pb, Request()))
+    _, signature = translation.translate(loading.load(pb, Request()))
     assert signature["structure"] == VERDICTS[name]["structure"], "The graph has changed. Run it on a GPU again."
     for batch in ["batch_1"] if name == "mask_rcnn" else ["batch_1", "batch_2"]:
         rows = VERDICTS[name][batch][signature["outputs"][0]["name"]]

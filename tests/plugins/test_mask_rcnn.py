@@ -1,11 +1,14 @@
 import pytest
 
-from enginesmith import conversion, paths, plugin_limits, plugins
-from enginesmith.conversion import Request
-from enginesmith.errors import ModelError, UsageError
+from enginesmith import detectors
+from enginesmith.backends.uff import conversion
+from enginesmith.base import paths
+from enginesmith.base.errors import ModelError, UsageError
+from enginesmith.catalogue import plugin_limits
 from enginesmith.formats.tensorflow import reader
 from enginesmith.formats.uff import reader as uff_reader
 from enginesmith.graph.core import Dims
+from enginesmith.graph.request import Request
 from enginesmith.graph.tensor import Tensor
 from tests.freezing.support import frozen_python
 
@@ -34,7 +37,7 @@ def test_it_gives_the_3049_nodes(name, model, tmp_path):
 
 def test_the_graph_that_gives_3044_nodes_is_refused(model):
     with pytest.raises(ModelError, match=r"rpn_model/reshape_2/Reshape.* no transpose.*3044.*\.h5"):
-        plugins.prepare(reader.read(model("mask_rcnn/frozen_3044.pb")), Request())
+        detectors.prepare(reader.read(model("mask_rcnn/frozen_3044.pb")), Request())
 
 
 def test_a_model_of_another_size_gives_tensorflows_detections_and_masks(model, seeder, verdict, tmp_path):
@@ -62,7 +65,7 @@ def test_settings_are_read_from_the_graph(graph):
     change(graph, "ROI/Minimum/x", 500)
     change(graph, "ROI/rpn_non_max_suppression/iou_threshold", 0.55)
     change(graph, "mrcnn_detection/GreaterEqual/y", 0.9)
-    prepared = plugins.prepare(graph, Request())
+    prepared = detectors.prepare(graph, Request())
     assert graph["ROI"].attrs["fields"] == {"prenms_topk": 500, "keep_topk": 1000, "iou_threshold": 0.55}
     assert graph["mrcnn_detection"].attrs["fields"]["score_threshold"] == 0.9
     assert prepared.reference["plugin_limits"] == [] and not any("PRE_NMS_LIMIT" in note for note in prepared.notes)
@@ -70,25 +73,25 @@ def test_settings_are_read_from_the_graph(graph):
 
 def test_kerass_output_names_are_understood(graph):
     graph.outputs = ["mrcnn_mask/Reshape_1", "mrcnn_detection/Reshape_1"]
-    plugins.prepare(graph, Request())
+    detectors.prepare(graph, Request())
     assert graph.outputs == ["mrcnn_mask/Sigmoid", "mrcnn_detection"]
 
 
 def test_masks_alone_are_compared_as_a_tensor(graph):
     graph.outputs = ["mrcnn_mask/Sigmoid"]
-    assert plugins.prepare(graph, Request()).outputs == {"mrcnn_mask/Sigmoid": {"compare": {"kind": "tensor"}}}
+    assert detectors.prepare(graph, Request()).outputs == {"mrcnn_mask/Sigmoid": {"compare": {"kind": "tensor"}}}
 
 
 def test_a_head_that_reads_other_maps_is_refused(graph):
     graph["roi_align_mask/transpose"].inputs[0] = "fpn_p2add/add"
     with pytest.raises(ModelError, match=r"computes 'roi_align_mask_trt' from .*'fpn_p2add/add'"):
-        plugins.prepare(graph, Request())
+        detectors.prepare(graph, Request())
 
 
 def test_other_box_factors_are_refused(graph):
     change(graph, "ROI/mul/y", 1, 1, 1, 1)
     with pytest.raises(ModelError, match="RPN_BBOX_STD_DEV"):
-        plugins.prepare(graph, Request())
+        detectors.prepare(graph, Request())
 
 
 @pytest.mark.parametrize(
@@ -102,4 +105,4 @@ def test_other_box_factors_are_refused(graph):
 def test_an_image_that_cannot_work_is_refused(graph, shape, settings, error, message):
     graph["input_image"].attrs["shape"] = Dims(shape)
     with pytest.raises(error, match=message):
-        plugins.prepare(graph, Request(**settings))
+        detectors.prepare(graph, Request(**settings))

@@ -1,11 +1,12 @@
 import numpy as np
 import pytest
 
-from enginesmith import conversion, plugins
-from enginesmith.conversion import Request
-from enginesmith.errors import ModelError, UsageError
+from enginesmith import detectors
+from enginesmith.backends.uff import conversion
+from enginesmith.base.errors import ModelError, UsageError
+from enginesmith.detectors.ssd.anchors import grid_fields
 from enginesmith.formats.tensorflow import reader
-from enginesmith.plugins.ssd.anchors import grid_fields
+from enginesmith.graph.request import Request
 from tests.plugins import arithmetic
 from tests.plugins.conftest import EXPORTS
 
@@ -16,7 +17,7 @@ CONFIG = (EXPORTS / "oblong.config").read_text()
 def prepare(path, outputs=(), **settings):
     graph = reader.read(path)
     graph.outputs = list(outputs)
-    return graph, plugins.prepare(graph, Request(outputs=outputs, **settings))
+    return graph, detectors.prepare(graph, Request(outputs=outputs, **settings))
 
 
 @pytest.mark.parametrize(
@@ -104,7 +105,7 @@ def test_an_edited_graph_gets_a_message(model):
     graph = reader.read(model("plain.pb"))
     del graph.nodes["concat_1"]
     with pytest.raises(ModelError, match=r"damaged or has been edited.*concat_1"):
-        plugins.prepare(graph, Request())
+        detectors.prepare(graph, Request())
 
 
 def test_a_limit_for_each_class_is_reported(model):

@@ -4,12 +4,13 @@ from pathlib import Path
 import pytest
 from pydantic import ValidationError
 
-from enginesmith import conversion, plugins
-from enginesmith.conversion import Request
-from enginesmith.errors import ModelError, UsageError
+from enginesmith import detectors
+from enginesmith.backends.uff import conversion
+from enginesmith.base.errors import ModelError, UsageError
 from enginesmith.formats.tensorflow import reader, writer
 from enginesmith.formats.uff import reader as uff_reader
 from enginesmith.graph.core import Dims, Graph
+from enginesmith.graph.request import Request
 from enginesmith.graph.tensor import DType, Tensor
 from enginesmith.recipe.surgery import PluginDeclaration, Step
 
@@ -44,7 +45,7 @@ def request(*steps, declared=(MINE,), **more):
 def operated(*steps, graph=None, outputs=()):
     graph = graph or network()
     graph.outputs = list(outputs)
-    return graph, plugins.prepare(graph, request(*steps))
+    return graph, detectors.prepare(graph, request(*steps))
 
 
 def collapse(**settings):
@@ -69,7 +70,7 @@ def test_collapse_reads_its_inputs_in_the_order_given(inputs):
     assert (graph["mix"].inputs, graph["out"].inputs) == (["b", "a"], ["mix", "a"])
     assert repr(graph["mix"].attrs["fields"]) == "{'gain': 2.0}"
     assert list(graph.nodes) == ["x", "a", "b", "out", "mix"]
-    assert plugins.output_shapes(graph["mix"], [(1,), (2, 3)]) == [(2, 3)]
+    assert detectors.output_shapes(graph["mix"], [(1,), (2, 3)]) == [(2, 3)]
 
 
 @pytest.mark.parametrize(("order", "wired"), [({}, ["a", "x", "b"]), ({"inputOrder": [2, 0, 1]}, ["b", "x", "a"])])

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from enginesmith import paths
-from enginesmith.errors import UsageError
+from enginesmith.base import paths
+from enginesmith.base.errors import UsageError
 from enginesmith.recipe import loading, schema
 
 CLEAN = """\

@@ -8,9 +8,9 @@ import sys
 
 import pytest
 
-from enginesmith.errors import HostError, UsageError
+from enginesmith.base.errors import HostError, UsageError
 from enginesmith.runners import containers
-from enginesmith.runners.engine import Engine
+from enginesmith.runners.docker_client import DockerClient
 from tests.services.docker import free_port, start_daemon
 from tests.services.ssh import start_server
 
@@ -31,7 +31,7 @@ def both(daemon, base_root):
 @pytest.fixture(params=["socket", "tcp"])
 def engine(request, both, monkeypatch):
     monkeypatch.setenv("DOCKER_HOST", both[1][request.param])
-    return Engine()
+    return DockerClient()
 
 
 def shell(engine, script, inputs=None, outputs=None, on_line=None, **more):
@@ -92,10 +92,10 @@ def test_the_current_context_is_used(both, tmp_path, monkeypatch):
         subprocess.run(["docker", "context", *words], env={**os.environ, **own.env()}, check=True, capture_output=True)
     (tmp_path / "config.json").write_text('{"currentContext": "far"}')
     monkeypatch.delenv("DOCKER_HOST")
-    assert Engine().address == addresses["tcp"]
+    assert DockerClient().address == addresses["tcp"]
     monkeypatch.setenv("DOCKER_CONTEXT", "gone")
     with pytest.raises(UsageError, match="no context 'gone'"):
-        Engine()
+        DockerClient()
 
 
 def test_an_engine_behind_tls(daemon, base_root, tmp_path, monkeypatch):
@@ -113,10 +113,10 @@ def test_an_engine_behind_tls(daemon, base_root, tmp_path, monkeypatch):
         monkeypatch.setenv("DOCKER_TLS_VERIFY", "1")
         monkeypatch.setenv("DOCKER_CERT_PATH", str(tmp_path))
         monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(tmp_path / "other/ca.pem"))
-        assert shell(Engine(), "echo hello") == (0, ["hello"])
+        assert shell(DockerClient(), "echo hello") == (0, ["hello"])
         monkeypatch.setenv("DOCKER_CERT_PATH", str(tmp_path / "other"))
         with pytest.raises(HostError, match="certificates"):
-            Engine()
+            DockerClient()
 
 
 def test_an_engine_over_ssh(both, tmp_path, monkeypatch):
@@ -130,7 +130,7 @@ def test_an_engine_over_ssh(both, tmp_path, monkeypatch):
         monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
         monkeypatch.setenv("DOCKER_HOST", "ssh://board")
         (tmp_path / "model").write_bytes(content := os.urandom(1 << 20))
-        outcome = shell(Engine(), "cp /job/m /job/o/copy; echo done", {"m": tmp_path / "model"}, {"o": tmp_path})
+        outcome = shell(DockerClient(), "cp /job/m /job/o/copy; echo done", {"m": tmp_path / "model"}, {"o": tmp_path})
     assert outcome == (0, ["done"])
     assert (tmp_path / "copy").read_bytes() == content
 
@@ -154,7 +154,7 @@ def test_an_engine_that_stops_under_a_stage(daemon, base_root, monkeypatch):
         monkeypatch.setenv("DOCKER_HOST", doomed.host)
         script = "trap 'exit 143' TERM; echo started; sleep 60 & wait"
         with pytest.raises(HostError, match="stopped while in use"):
-            shell(Engine(), script, on_line=lambda _: doomed.process.terminate())
+            shell(DockerClient(), script, on_line=lambda _: doomed.process.terminate())
 
 
 def test_a_socket_that_nothing_serves(tmp_path, monkeypatch):
@@ -163,7 +163,7 @@ def test_a_socket_that_nothing_serves(tmp_path, monkeypatch):
         stale.bind("s")
     monkeypatch.setenv("DOCKER_HOST", "unix:///proc/self/cwd/s")
     with pytest.raises(HostError, match=r"No Docker engine is running.*Start Docker"):
-        Engine()
+        DockerClient()
 
 
 def test_a_bad_memory_limit(engine, monkeypatch):

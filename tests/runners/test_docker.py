@@ -11,7 +11,8 @@ import sys
 
 import pytest
 
-from enginesmith import paths, toolchains
+from enginesmith import toolchains
+from enginesmith.base import paths
 from enginesmith.toolchains import environment
 from tests.services.docker import free_port, start_registry
 

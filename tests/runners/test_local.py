@@ -5,7 +5,8 @@ import shutil
 import pytest
 
 from enginesmith import runners, toolchains
-from enginesmith.errors import HostError, ModelError, UsageError
+from enginesmith.base.errors import HostError, ModelError, UsageError
+from enginesmith.contract import versions
 from enginesmith.runners import local
 from enginesmith.workers import protocol
 
@@ -73,7 +74,7 @@ def test_an_interrupt_stops_the_worker(run, tmp_path):
     [("8.2", "8.2.1.8", True), ("1.14.0", "1.14.0+nv", True), ("3.1", "3.10.2", False), ("2.1.3", "2.1.3rc1", False)],
 )
 def test_pins_match_whole_numbers(pin, version, fits):
-    assert (not protocol.compare({"a": pin}, {"a": version})) == fits
+    assert (not versions.compare({"a": pin}, {"a": version})) == fits
 
 
 def test_with_no_engine_the_local_runner_is_chosen_and_named(cli):

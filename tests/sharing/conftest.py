@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from enginesmith.pipeline import ownership
+from enginesmith.results import ownership
 from enginesmith.sharing import schema
 from enginesmith.sharing.repository import sha256
 from tests.services import s3, ssh

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from enginesmith.pipeline import evidence
+from enginesmith.results import evidence
 
 
 def engine(passed):

@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 from s3fs import S3FileSystem
 
-from enginesmith.pipeline import download
 from enginesmith.sharing import remotes
 from enginesmith.sharing.repository import sha256
+from enginesmith.store import download
 from tests.services import s3
 from tests.sharing.conftest import PIECE
 from tests.sharing.test_releases import tree

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from enginesmith.pipeline.store import Store
 from enginesmith.sharing.repository import sha256
+from enginesmith.store.cache import Store
 from tests.sharing.test_releases import tree
 
 

@@ -2,7 +2,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from enginesmith import paths
+from enginesmith.base import paths
 from tests.checks.conftest import task, unpack  # noqa: F401
 from tests.conversion.support import GOLDEN, Sketch
 

@@ -15,7 +15,7 @@ import pytest
 from PIL import Image
 from tensorboard.compat.proto.graph_pb2 import GraphDef
 
-from enginesmith.files import hash_file
+from enginesmith.base.files import hash_file
 from enginesmith.targets import local
 
 SHAPE = [6, 5, 4]

@@ -5,7 +5,7 @@ import zipfile
 
 import pytest
 
-from enginesmith.files import hash_file
+from enginesmith.base.files import hash_file
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from enginesmith import targets
-from enginesmith.errors import UsageError
+from enginesmith.base.errors import UsageError
 
 
 def find(text, home=Path()):

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from enginesmith.errors import HostError, ModelError, UsageError
+from enginesmith.base.errors import HostError, ModelError, UsageError
 from enginesmith.targets.local import Local
 
 SHAPE = [6, 5, 4]

@@ -1,7 +1,7 @@
 import base64
 from html.parser import HTMLParser
 
-from enginesmith.files import hash_file
+from enginesmith.base.files import hash_file
 from enginesmith.formats.tensorflow import reader, writer
 
 ODD = "<script>&\"'x"

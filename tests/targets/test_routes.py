@@ -4,11 +4,10 @@ import numpy as np
 import pytest
 import yaml
 
-from enginesmith import plugin_limits
-from enginesmith.errors import ModelError
+from enginesmith.base.errors import ModelError
+from enginesmith.catalogue import CATALOGUE, plugin_limits
+from enginesmith.engines.model import EngineModel
 from enginesmith.pipeline.build import Build
-from enginesmith.pipeline.engine_model import EngineModel
-from enginesmith.plugins.catalogue import CATALOGUE
 from tests.plugins.conftest import model, seeded, seeder  # noqa: F401
 
 

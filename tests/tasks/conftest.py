@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import h5py
 import pytest
 
-from enginesmith import paths
+from enginesmith.base import paths
 from enginesmith.formats.tensorflow import writer
 from enginesmith.graph.core import Dims, Graph
 from enginesmith.graph.tensor import DType, Tensor

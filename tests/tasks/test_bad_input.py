@@ -2,7 +2,7 @@
 
 import pytest
 
-from enginesmith import paths
+from enginesmith.base import paths
 
 DIGITS = paths.shipped("models") / "digits.h5"
 HTML = b"\n<!DOCTYPE html>\n<html><body>Sign in to download</body></html>"

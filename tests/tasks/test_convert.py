@@ -4,8 +4,8 @@ import shutil
 
 import pytest
 
-from enginesmith import paths
-from enginesmith.files import hash_file
+from enginesmith.base import paths
+from enginesmith.base.files import hash_file
 from enginesmith.formats.tensorflow import reader
 
 

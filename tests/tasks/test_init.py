@@ -8,8 +8,9 @@ import h5py
 import pytest
 import yaml
 
-from enginesmith import paths, toolchains
-from enginesmith.files import hash_file
+from enginesmith import toolchains
+from enginesmith.base import paths
+from enginesmith.base.files import hash_file
 from enginesmith.runners.base import Runner
 from tests.freezing.support import made
 

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from enginesmith.files import hash_file
+from enginesmith.base.files import hash_file
 from enginesmith.pipeline.differences import compare
 
 

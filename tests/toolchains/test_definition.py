@@ -3,8 +3,9 @@ import shutil
 
 import pytest
 
-from enginesmith import paths, toolchains
-from enginesmith.errors import UsageError
+from enginesmith import toolchains
+from enginesmith.base import paths
+from enginesmith.base.errors import UsageError
 from enginesmith.toolchains.references import Reference
 
 DIGEST = "sha256:" + "ab" * 32

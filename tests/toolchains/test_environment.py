@@ -9,7 +9,8 @@ import time
 
 import pytest
 
-from enginesmith import paths, toolchains
+from enginesmith import toolchains
+from enginesmith.base import paths
 from enginesmith.toolchains import environment
 
 

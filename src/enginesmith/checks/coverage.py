@@ -7,22 +7,22 @@ from enginesmith.checks import platform
 from enginesmith.checks.findings import Finding, finding
 from enginesmith.checks.platform import Platform
 from enginesmith.checks.uff import Checked
-from enginesmith.workers.target import releases
+from enginesmith.contract import releases
 
 if TYPE_CHECKING:
-    from enginesmith.checks.subject import Subject
+    from enginesmith.sources.model_file import ModelFile
 
 RESULTS = "the results, since nothing was run (`verify` and `build` compare them with the original's)"
 SHAPES_UNKNOWN = {"input-sizes", "plugin-unchecked", "plugin-missing", "unsupported-op", "shape"}
 
 
-def complete(checked: Checked, subject: "Subject", target: Platform) -> Checked:
+def complete(checked: Checked, subject: "ModelFile", target: Platform) -> Checked:
     """Add the findings about the way to an engine, and the lists of what was and was not checked."""
     found = [*checked.findings, *_check_route(checked, subject, target)]
     codes = {each.code for each in found}
     if subject.kind == "keras":
         covered, left = ["the stored layer settings"], ["the graph that the layers make", "the weights"]
-    elif checked.facts is None:
+    elif checked.inferred is None:
         covered, left = ["the model's names and ops"], ["shapes", "the weights", "what TensorRT's parser makes of it"]
     else:
         graph = "the UFF file" if subject.kind == "uff" else "the UFF graph that the built-in converter makes"
@@ -41,7 +41,7 @@ def complete(checked: Checked, subject: "Subject", target: Platform) -> Checked:
     return checked._replace(findings=found, covered=tuple(covered), left=(*left, RESULTS))
 
 
-def _check_route(checked: Checked, subject: "Subject", target: Platform) -> Iterator[Finding]:
+def _check_route(checked: Checked, subject: "ModelFile", target: Platform) -> Iterator[Finding]:
     first = releases.FORMATS["onnx"][0]
     needs_onnx = [each for each in checked.findings if each.code == "onnx-only"]
     if needs_onnx and target.release[0] < first:

@@ -4,18 +4,19 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from enginesmith import translation
-from enginesmith.checks import meaning, plugins, shapes, uff
+from enginesmith.backends import loading
+from enginesmith.backends.uff import translation
+from enginesmith.base.errors import EnginesmithError, UnsupportedByUff, suggest
+from enginesmith.checks import mistranslations, plugins, shapes, uff
 from enginesmith.checks.findings import Finding, errors, finding, from_error
 from enginesmith.checks.platform import Platform
 from enginesmith.checks.uff import Checked
-from enginesmith.conversion import Request
-from enginesmith.errors import EnginesmithError, Inexpressible, suggest
+from enginesmith.detectors import PRESETS
 from enginesmith.formats.caffe.network import WrongEnd
 from enginesmith.formats.tensorflow import reader
-from enginesmith.formats.uff.lowering import HANDLERS
 from enginesmith.graph.core import Graph
-from enginesmith.plugins import PRESETS
+from enginesmith.graph.request import Request
+from enginesmith.lowering.tensorflow import HANDLERS
 
 UNFROZEN = "Variable", "VariableV2", "VarHandleOp"
 JOINED = "SpaceToBatchND", "BatchToSpaceND"
@@ -30,14 +31,14 @@ def check(path: Path, request: Request, target: Platform) -> Checked:
     if errors(found):
         return Checked(found)
     try:
-        loaded = translation.load(path, request)
+        loaded = loading.load(path, request)
         found += [] if request.caffe is not None else _check_ops(loaded.graph)
         if errors(found) or any(each.code == "onnx-only" for each in found):
             return Checked(found)
         graph, signature = translation.translate(loaded)
     except EnginesmithError as error:
         quoted = re.search(r"(?<!\w)'([^']+)'", str(error))
-        code = "onnx-only" if isinstance(error, Inexpressible) and request.caffe is None else "conversion"
+        code = "onnx-only" if isinstance(error, UnsupportedByUff) and request.caffe is None else "conversion"
         code = error.code if isinstance(error, WrongEnd) else code
         return Checked([*found, from_error(code, quoted and quoted[1], error)])
     found += [finding("rewritten", None, note) for note in signature["notes"] if note.startswith("The graph was rewr")]
@@ -60,7 +61,7 @@ def _check_file(graph: Graph, request: Request) -> Iterator[Finding]:
         for name, sizes in request.inputs.items():
             if name in graph and graph[name].op == "Placeholder":
                 yield from shapes.check_given(name, sizes, (graph[name].attrs.get("shape") or ())[1:])
-    yield from (found._replace(fix=FROM_WEIGHTS) for found in meaning.missing_transposes(graph))
+    yield from (found._replace(fix=FROM_WEIGHTS) for found in mistranslations.missing_transposes(graph))
 
 
 def _check_ops(graph: Graph) -> Iterator[Finding]:

@@ -4,12 +4,12 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from enginesmith.catalogue.ssd import GRID_FIELDS
 from enginesmith.checks.findings import CONVERT, REPAIR, SILENT, Finding, finding
 from enginesmith.checks.plugins import ASSERTIONS
 from enginesmith.graph.boundary import spell
 from enginesmith.graph.core import Graph, Node
-from enginesmith.graph.facts import Facts
-from enginesmith.plugins.catalogue.ssd import GRID_FIELDS
+from enginesmith.graph.shape_inference import ShapeInference
 
 LONGEST_PATH = 12  # from a head's convolution to the plugin
 JOINS = "Concat", "ConcatV2", "FlattenConcat_TRT"
@@ -39,19 +39,19 @@ def join_before(graph: Graph, name: str) -> Node | None:
     return next((node for node in upstream(graph, name) if node.attrs.get("plugin", node.op) in JOINS), None)
 
 
-def check(graph: Graph, facts: Facts) -> Iterator[Finding]:
-    """`graph` gets the certain repairs, and `facts` are of a copy of it."""
+def check(graph: Graph, inferred: ShapeInference) -> Iterator[Finding]:
+    """`graph` gets the certain repairs, and `inferred` are of a copy of it."""
     for node in [node for node in graph if node.op == "Plugin"]:
         plugin = node.attrs["plugin"]
         if plugin == "NMS_TRT":
-            yield from _check_ssd(graph, facts, node)
+            yield from _check_ssd(graph, inferred, node)
         elif plugin == "ProposalLayer_TRT":
-            for join in _joins(graph, facts, node):
+            for join in _joins(graph, inferred, node):
                 yield from _fine_to_coarse(join.node, join.maps)
         elif plugin == "PyramidROIAlign_TRT":
-            shapes = [facts.item(name)[1:] if name in facts.values else () for name in node.inputs[1:]]
+            shapes = [inferred.item(name)[1:] if name in inferred.values else () for name in node.inputs[1:]]
             if all(len(shape) == 3 for shape in shapes):
-                last = [facts[name].channels_last for name in node.inputs[1:]]
+                last = [inferred[name].channels_last for name in node.inputs[1:]]
                 yield from _fine_to_coarse(node, list(map(_map, shapes, last)))
 
 
@@ -59,13 +59,13 @@ def _map(shape: tuple[int, ...], channels_last: bool) -> Map:
     return shape[:2] if channels_last else shape[1:]
 
 
-def _joins(graph: Graph, facts: Facts, plugin: Node) -> Iterator[Join]:
+def _joins(graph: Graph, inferred: ShapeInference, plugin: Node) -> Iterator[Join]:
     """The plugin's inputs that are made of heads."""
     for node in filter(None, (join_before(graph, name) for name in plugin.inputs)):
         ends = [list(upstream(graph, name))[-1] for name in node.inputs]
-        if ends and all(end.op == "Conv" and end.name in facts.values for end in ends):
-            shapes = [facts[end.name].shape[-3:] for end in ends]
-            maps = list(map(_map, shapes, (facts[end.name].channels_last for end in ends)))
+        if ends and all(end.op == "Conv" and end.name in inferred.values for end in ends):
+            shapes = [inferred[end.name].shape[-3:] for end in ends]
+            maps = list(map(_map, shapes, (inferred[end.name].channels_last for end in ends)))
             yield Join(node, maps, [math.prod(s) // math.prod(m) for s, m in zip(shapes, maps, strict=True)])
 
 
@@ -82,8 +82,8 @@ def _fine_to_coarse(node: Node, maps: list[Map]) -> Iterator[Finding]:
         node.inputs[-len(maps) :] = [names[each] for each in _sorted(maps)]
 
 
-def _check_ssd(graph: Graph, facts: Facts, nms: Node) -> Iterator[Finding]:
-    joins, anchors = list(_joins(graph, facts, nms)), _anchors(graph, nms)
+def _check_ssd(graph: Graph, inferred: ShapeInference, nms: Node) -> Iterator[Finding]:
+    joins, anchors = list(_joins(graph, inferred, nms)), _anchors(graph, nms)
     if not anchors or len(joins) != 2 or _sorted(joins[0].maps) != _sorted(joins[1].maps):
         return
     fields, is_square = anchors.attrs["fields"], anchors.attrs["plugin"] == "GridAnchor_TRT"

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from enginesmith.checks import shapes
 from enginesmith.checks.findings import Finding, finding
-from enginesmith.conversion import Request
 from enginesmith.formats.keras import describe, layers
 from enginesmith.graph.core import Graph, Node
+from enginesmith.graph.request import Request
 
 RECURRENT = "LSTM", "GRU", "SimpleRNN", "RNN"
 NOT_IN_UFF = {

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from enginesmith.checks.findings import Finding, finding
 from enginesmith.graph import registration
-from enginesmith.graph.facts import Facts
 from enginesmith.graph.parser import Parser, ParserFault, batch_faults
+from enginesmith.graph.shape_inference import ShapeInference
 
 CODES = {"wrong": "wrong-result", "refused": "parser-refuses", "abort": "parser-aborts"}
 # What the parser says when it refuses each op.
@@ -34,10 +34,10 @@ class Parsed(NamedTuple):
     findings: list[Finding]
 
 
-def parse(facts: Facts, declared: Mapping[str, Sequence[int]]) -> Parsed:
+def parse(inferred: ShapeInference, declared: Mapping[str, Sequence[int]]) -> Parsed:
     """A way that uses the `declared` sizes is preferred."""
     best: tuple[tuple[bool, int], Parsed] | None = None
-    ways = registration.candidates(facts, registration.input_layouts(facts))
+    ways = registration.candidates(inferred, registration.input_layouts(inferred))
     for registrations in sorted(
         ways,
         key=lambda way: sum(
@@ -45,7 +45,7 @@ def parse(facts: Facts, declared: Mapping[str, Sequence[int]]) -> Parsed:
             for name, how in way.items()
         ),
     ):
-        parser = Parser(facts, registrations)
+        parser = Parser(inferred, registrations)
         faults = list(parser.faults())
         rank = any(fault.verdict != "wrong" for fault in faults), len(faults)
         if best is None or rank < best[0]:
@@ -54,7 +54,7 @@ def parse(facts: Facts, declared: Mapping[str, Sequence[int]]) -> Parsed:
             break
     assert best
     fix = "Build it for batch 1, or from ONNX, or convert the original model with the built-in converter."
-    warnings = [_finding(fault)._replace(severity="warning", fix=fix) for fault in batch_faults(facts)]
+    warnings = [_finding(fault)._replace(severity="warning", fix=fix) for fault in batch_faults(inferred)]
     return best[1]._replace(findings=best[1].findings + warnings)
 
 

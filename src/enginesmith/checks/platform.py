@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
+from enginesmith.base.errors import UsageError
+from enginesmith.catalogue import release
 from enginesmith.checks.findings import Finding, finding
-from enginesmith.errors import UsageError
+from enginesmith.contract import releases, versions
+from enginesmith.contract.platforms import JETPACKS
 from enginesmith.graph.core import Graph
-from enginesmith.plugins.catalogue import release
-from enginesmith.workers.target import releases
-from enginesmith.workers.target.platforms import JETPACKS
 
 DEFAULT = "8.5"  # the release that the parser's model was measured on
 # The first JetPack to bring each TensorRT.
@@ -46,12 +46,12 @@ def of_tensorrt(version: str) -> Platform:
 
 
 def of_jetpack(version: str) -> Platform:
-    known = {(*releases.numbers(name), 0)[:3] for name in (*JETPACKS.values(), *TENSORRT_SINCE)}
-    numbers = (*releases.numbers(version), 0)[:3]
+    known = {(*versions.numbers(name), 0)[:3] for name in (*JETPACKS.values(), *TENSORRT_SINCE)}
+    numbers = (*versions.numbers(version), 0)[:3]
     if numbers not in known:
         listed = ", ".join(TENSORRT_SINCE)
         raise UsageError(f"There is no JetPack {version!r}. Name a release such as {listed}, or use --tensorrt.")
-    since = [name for name in TENSORRT_SINCE if (*releases.numbers(name), 0)[:3] <= numbers]
+    since = [name for name in TENSORRT_SINCE if (*versions.numbers(name), 0)[:3] <= numbers]
     return Platform(TENSORRT_SINCE[since[-1]], version, memory=NANO_FREE if numbers[0] == 4 else None)
 
 

@@ -3,10 +3,10 @@
 import math
 from collections.abc import Iterator
 
+from enginesmith.catalogue.spec import Plugin
 from enginesmith.checks.findings import CONVERT, REPAIR, SILENT, Finding, finding
 from enginesmith.checks.platform import Platform
 from enginesmith.graph.core import Node
-from enginesmith.plugins.catalogue.spec import Plugin
 
 NUMBER_TYPES = {"int": int, "ints": int, "float": float, "floats": float}
 # Scripts for TensorRT 5 and 6 load a FlattenConcat_TRT of their own, which has no fields.

@@ -5,19 +5,20 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from enginesmith.base.errors import ModelError, suggest
+from enginesmith.catalogue import CATALOGUE, release
+from enginesmith.catalogue.rcnn import MAX_PROPOSALS
+from enginesmith.catalogue.spec import Plugin, Unnoticed, WrongShape
 from enginesmith.checks import plugin_fields
 from enginesmith.checks.findings import CONVERT, REPAIR, SILENT, Finding, finding, from_error
 from enginesmith.checks.platform import Platform
-from enginesmith.errors import ModelError, suggest
-from enginesmith.formats.uff import recovery
-from enginesmith.formats.uff.lowering import HANDLERS
 from enginesmith.graph import ops
 from enginesmith.graph.core import Graph, Node
-from enginesmith.graph.facts import Facts
+from enginesmith.graph.plugin_shapes import output_shapes
+from enginesmith.graph.shape_inference import ShapeInference
 from enginesmith.graph.tensor import Tensor
-from enginesmith.plugins.catalogue import CATALOGUE, output_shapes, release
-from enginesmith.plugins.catalogue.rcnn import MAX_PROPOSALS
-from enginesmith.plugins.catalogue.spec import Plugin, Unnoticed, WrongShape
+from enginesmith.lowering import uff
+from enginesmith.lowering.tensorflow import HANDLERS
 
 MASK_RCNN = "ResizeNearest_TRT", "ProposalLayer_TRT", "PyramidROIAlign_TRT", "DetectionLayer_TRT", "SpecialSlice_TRT"
 BEFORE_OPEN_SOURCE = "GridAnchor_TRT", "LReLU_TRT", "NMS_TRT", "Normalize_TRT", "PriorBox_TRT"  # in TensorRT 5.0
@@ -71,7 +72,7 @@ def _unknown(node: Node, known: Mapping[str, Plugin], platform: Platform) -> Fin
             "plugin-missing", node.name, f"TensorRT comes with no plugin named {name}.{suggest(name, known)}"
         )
     cause = f"The converter had no form for TensorFlow's {name}, and wrote it as a plugin that nothing provides."
-    mendable = name in (*HANDLERS, *recovery.DILATING) and name not in recovery.SEVERAL_RESULTS
+    mendable = name in (*HANDLERS, *uff.DILATING) and name not in uff.SEVERAL_RESULTS
     return finding(
         "unsupported-op", node.name, cause, fix=f"`check --fix` may repair it. {CONVERT}" if mendable else CONVERT
     )
@@ -128,11 +129,11 @@ def _check_release(graph: Graph, node: Node, platform: Platform) -> Iterator[Fin
         yield finding("plugin-release", node.name, cause, **changes)
 
 
-def diagnose(node: Node, facts: Facts, error: ModelError) -> list[Finding]:
+def diagnose(node: Node, inferred: ShapeInference, error: ModelError) -> list[Finding]:
     """Why a plugin rejects its inputs. If exactly one set of inputs and fields fits, the node gets it."""
     plugin = CATALOGUE.get(node.attrs["plugin"])
     fields = node.attrs["fields"]
-    fitting = list(_fitting(node, facts, plugin)) if plugin and plugin.inputs and len(node.inputs) < 7 else []
+    fitting = list(_fitting(node, inferred, plugin)) if plugin and plugin.inputs and len(node.inputs) < 7 else []
     fewest = min((len(changes) + (inputs != node.inputs) for inputs, changes in fitting), default=0)
     best = [(inputs, changes) for inputs, changes in fitting if len(changes) + (inputs != node.inputs) == fewest]
     if len(best) != 1:
@@ -170,12 +171,12 @@ def _defaults(plugin: Plugin) -> dict[str, Any]:
     return compiled_in | plugin.defaults()
 
 
-def _fitting(node: Node, facts: Facts, plugin: Plugin) -> Iterator[tuple[list[str], dict[str, Any]]]:
+def _fitting(node: Node, inferred: ShapeInference, plugin: Plugin) -> Iterator[tuple[list[str], dict[str, Any]]]:
     """Every choice of inputs, with the fields that follow from their shapes, that the plugin would accept."""
-    shapes = {name: ops.plugin.Plugin().expected(facts, name).shape for name in node.inputs}
+    shapes = {name: ops.plugin.Plugin().expected(inferred, name).shape for name in node.inputs}
     fields, count = {**_defaults(plugin), **node.attrs["fields"]}, len(plugin.inputs or ())
     for chosen in map(list, itertools.permutations(dict.fromkeys(node.inputs), count)):
-        inputs, derived = chosen, _derive(plugin.name, facts, [shapes[name] for name in chosen])
+        inputs, derived = chosen, _derive(plugin.name, inferred, [shapes[name] for name in chosen])
         if plugin.order_field:  # the wiring stays, and the field tells the order
             inputs = sorted(chosen, key=node.inputs.index)
             derived[plugin.order_field] = [inputs.index(name) for name in chosen]
@@ -192,18 +193,20 @@ def _fitting(node: Node, facts: Facts, plugin: Plugin) -> Iterator[tuple[list[st
         yield inputs, {name: value for name, value in derived.items() if fields.get(name) != value}
 
 
-def _derive(name: str, facts: Facts, shapes: list[tuple[int, ...]]) -> dict[str, Any]:
+def _derive(name: str, inferred: ShapeInference, shapes: list[tuple[int, ...]]) -> dict[str, Any]:
     if name == "NMS_TRT":
         return {"numClasses": math.prod(shapes[1]) * 8 // max(math.prod(shapes[2]), 1)}
     if name == "DetectionLayer_TRT":
         return {"num_classes": math.prod(shapes[1][1:])}
-    images = [facts.item(node.name)[1:] for node in facts.graph if node.op == "Input" and node.name in facts.values]
+    images = [
+        inferred.item(node.name)[1:] for node in inferred.graph if node.op == "Input" and node.name in inferred.values
+    ]
     if name == "ProposalLayer_TRT" and len(images) == 1 and len(images[0]) == 3:
         return {"image_size": list(images[0])}
     return {}
 
 
-def extra_bindings(graph: Graph, facts: Facts) -> dict[str, str]:
+def extra_bindings(graph: Graph, inferred: ShapeInference) -> dict[str, str]:
     """The outputs that nobody registered, each with the node that it comes from."""
-    known = [name for name in graph.outputs if name in facts.values]
-    return {f"{name}_{index}": name for name in known for index in range(1, len(facts[name].others) + 1)}
+    known = [name for name in graph.outputs if name in inferred.values]
+    return {f"{name}_{index}": name for name in known for index in range(1, len(inferred[name].others) + 1)}

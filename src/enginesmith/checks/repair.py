@@ -2,16 +2,18 @@
 
 from pathlib import Path
 
+from enginesmith.backends.uff import order
+from enginesmith.base.errors import EnginesmithError
 from enginesmith.checks import uff
 from enginesmith.checks.findings import Finding, errors, from_error
 from enginesmith.checks.platform import Platform
 from enginesmith.checks.uff import Checked
-from enginesmith.conversion import Request
-from enginesmith.errors import EnginesmithError
-from enginesmith.formats.uff import order, recovery, writer
+from enginesmith.formats.uff import writer
 from enginesmith.graph import registration
 from enginesmith.graph.core import Graph
+from enginesmith.graph.request import Request
 from enginesmith.graph.rewriter import Rewriter
+from enginesmith.lowering import uff as recovery
 
 # Rewriting a graph would hide these, and not mend them.
 BEYOND_REWRITING = "output-name", "input-name", "dangling-input", "operand-count", "training-mode"
@@ -19,7 +21,7 @@ BEYOND_REWRITING = "output-name", "input-name", "dangling-input", "operand-count
 
 def repair(checked: Checked, request: Request, target: Platform, path: Path) -> Checked:
     """The check of the repaired graph. It is written only if that finds no error."""
-    assert checked.facts
+    assert checked.inferred
     hopeless = [
         found
         for found in errors(checked.findings)
@@ -27,7 +29,7 @@ def repair(checked: Checked, request: Request, target: Platform, path: Path) -> 
     ]
     if hopeless:
         return Checked(hopeless)
-    graph, plain = checked.facts.graph, request._replace(outputs=(), inputs={})
+    graph, plain = checked.inferred.graph, request._replace(outputs=(), inputs={})
     after = uff.check(graph, plain, target)
     if errors(after.findings):
         try:
@@ -41,8 +43,8 @@ def repair(checked: Checked, request: Request, target: Platform, path: Path) -> 
 
 
 def _rewritten(graph: Graph) -> Graph:
-    facts = recovery.recover(graph, (), {})
-    return order.arrange(Rewriter(facts, dict(registration.input_layouts(facts))).run())
+    inferred = recovery.recover(graph, (), {})
+    return order.arrange(Rewriter(inferred, dict(registration.input_layouts(inferred))).run())
 
 
 def _reason(error: EnginesmithError, after: Checked) -> list[Finding]:

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from enginesmith.checks.findings import Finding, finding
 from enginesmith.checks.platform import Platform
 from enginesmith.checks.wiring import WEIGHTED
+from enginesmith.contract.preflight import BUILDER_MEMORY, COPIES_OF_WEIGHTS, MB
 from enginesmith.graph.core import Graph
-from enginesmith.graph.facts import Facts
-from enginesmith.workers.target.preflight import BUILDER_MEMORY, COPIES_OF_WEIGHTS, MB
+from enginesmith.graph.shape_inference import ShapeInference
 
 FP16_MAX = 65504
 
@@ -28,11 +28,11 @@ def check_weights(graph: Graph) -> Iterator[Finding]:
             yield finding("fp16-overflow", node.name, f"{node} holds {largest:.3g}, and FP16 ends at {FP16_MAX}.")
 
 
-def check_memory(facts: Facts, platform: Platform) -> Iterator[Finding]:
+def check_memory(inferred: ShapeInference, platform: Platform) -> Iterator[Finding]:
     """A low estimate: the builder, its copies of the weights, and the largest layer's input and output."""
-    weights = sum(len(node.attrs["value"].data) for node in facts.graph if node.op == "Const")
+    weights = sum(len(node.attrs["value"].data) for node in inferred.graph if node.op == "Const")
     largest = max(
-        (math.prod(facts.item(name)) for name, value in facts.values.items() if not value.constant), default=0
+        (math.prod(inferred.item(name)) for name, value in inferred.values.items() if not value.constant), default=0
     )
     needed = BUILDER_MEMORY + COPIES_OF_WEIGHTS * weights + 2 * 4 * largest
     if platform.memory and needed > platform.memory:

@@ -3,21 +3,21 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from enginesmith.base.errors import ModelError, suggest
+from enginesmith.catalogue import CATALOGUE
 from enginesmith.checks import plugins
 from enginesmith.checks.findings import Finding, finding, from_error
-from enginesmith.errors import ModelError, suggest
 from enginesmith.graph.boundary import spell
 from enginesmith.graph.core import Dims, Graph, Node
-from enginesmith.graph.facts import ANY_BATCH, BatchError, Facts, WeightError
 from enginesmith.graph.ops.base import OPS
+from enginesmith.graph.shape_inference import ANY_BATCH, BatchError, ShapeInference, WeightError
 from enginesmith.graph.tensor import CODES, DType
-from enginesmith.plugins.catalogue import CATALOGUE
 
 Sizes = Mapping[str, Sequence[int]]
 
 
 class Inferred(NamedTuple):
-    facts: Facts  # of a copy of the graph, with its inputs' sizes and its plugins' repairs
+    inferred: ShapeInference  # of a copy of the graph, with its inputs' sizes and its plugins' repairs
     findings: list[Finding]
 
 
@@ -74,16 +74,16 @@ def infer(graph: Graph, given: Sizes) -> Inferred:
             }
             other = _attempt(graph, turned)
             best = other if _explains_more(other, best) else best
-    for name in [name for name in given if name in sizes and name in best.facts.values]:
-        right = best.facts.graph[name].attrs["shape"][1:]
+    for name in [name for name in given if name in sizes and name in best.inferred.values]:
+        right = best.inferred.graph[name].attrs["shape"][1:]
         if tuple(given[name]) != right and (name not in known or tuple(given[name]) != sizes[name]):
             found.append(_misordered(name, given[name], right))
-    return Inferred(best.facts, found + best.findings)
+    return Inferred(best.inferred, found + best.findings)
 
 
 def _explains_more(other: Inferred, best: Inferred) -> bool:
     """Other sizes must get further through the graph, and not just fail somewhere else."""
-    return len(other.facts.values) > len(best.facts.values) and not any(
+    return len(other.inferred.values) > len(best.inferred.values) and not any(
         found.code == "weight-size" for found in other.findings
     )
 
@@ -110,29 +110,29 @@ def _misordered(name: str, given: Sequence[int], right: Sequence[int]) -> Findin
 def _attempt(graph: Graph, sizes: Sizes) -> Inferred:
     fixed = [shape[0] for name in sizes if (shape := graph[name].attrs.get("shape")) and shape[0] > 0]
     for batch in fixed[:1] or (ANY_BATCH, 1):
-        facts, found, moved_batch = Facts(graph.copy(), batch), [], False
-        for node in facts.graph.ordered():
+        inferred, found, moved_batch = ShapeInference(graph.copy(), batch), [], False
+        for node in inferred.graph.ordered():
             if node.op == "Input" and node.name in sizes:
                 node.attrs["shape"] = Dims(((node.attrs.get("shape") or (-1,))[0], *sizes[node.name]))
-            if _can_infer(node, facts, sizes):
+            if _can_infer(node, inferred, sizes):
                 try:
-                    found += _lost(node) or _add(node, facts)
+                    found += _lost(node) or _add(node, inferred)
                 except BatchError as error:
                     moved_batch = True
                     found.append(from_error("shape", node.name, error))
         if not moved_batch:
             break
-    return Inferred(facts, found)
+    return Inferred(inferred, found)
 
 
-def _can_infer(node: Node, facts: Facts, sizes: Sizes) -> bool:
+def _can_infer(node: Node, inferred: ShapeInference, sizes: Sizes) -> bool:
     """Not if its fault, or that of a node before it, is reported elsewhere."""
     if node.op == "Input":
         return node.name in sizes
     if node.op == "Missing" or (node.op in OPS and OPS[node.op].operands not in (None, len(node.inputs))):
         return False
     described = node.op != "Plugin" or "shapes" in node.attrs or node.attrs["plugin"] in CATALOGUE
-    return described and all(name in facts.values for name in node.inputs)
+    return described and all(name in inferred.values for name in node.inputs)
 
 
 def _lost(node: Node) -> list[Finding]:
@@ -147,30 +147,32 @@ def _lost(node: Node) -> list[Finding]:
     return []
 
 
-def _add(node: Node, facts: Facts) -> list[Finding]:
+def _add(node: Node, inferred: ShapeInference) -> list[Finding]:
     empty = [
         name
         for name in node.inputs
-        if facts[name].constant and 0 in facts[name].shape and facts.graph[name].op == "Const"
+        if inferred[name].constant and 0 in inferred[name].shape and inferred.graph[name].op == "Const"
     ]
     for name in empty:
-        facts.values.pop(name, None)
+        inferred.values.pop(name, None)
     if empty and node.op == "BatchNorm":
         return [finding("training-mode", node.name, f"{node} was frozen for training, so it has no mean or variance.")]
     if empty:
-        return [finding("lost-value", empty[0], f"{facts.graph[empty[0]]} lost its values when the file was written.")]
+        return [
+            finding("lost-value", empty[0], f"{inferred.graph[empty[0]]} lost its values when the file was written.")
+        ]
     try:
-        facts.add(node)
+        inferred.add(node)
     except BatchError:
         raise
     except ModelError as error:
-        facts.values.pop(node.name, None)
+        inferred.values.pop(node.name, None)
         if node.op != "Plugin":
             code = "weight-size" if isinstance(error, WeightError) or node.op == "Const" else "shape"
             return [from_error(code if node.op in OPS else "unsupported-op", node.name, error)]
         before = list(node.inputs), node.attrs["fields"]
-        found = plugins.diagnose(node, facts, error)
+        found = plugins.diagnose(node, inferred, error)
         if before != (node.inputs, node.attrs["fields"]):
-            facts.add(node)
+            inferred.add(node)
         return found
     return []

@@ -3,20 +3,20 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from enginesmith.checks import heads, meaning, parsing, platform, plugins, resources, shapes, wiring
+from enginesmith import catalogue
+from enginesmith.base.errors import suggest
+from enginesmith.checks import heads, mistranslations, parsing, platform, plugins, resources, shapes, wiring
 from enginesmith.checks.findings import Finding, errors, finding
 from enginesmith.checks.platform import Platform
-from enginesmith.conversion import Request
-from enginesmith.errors import suggest
 from enginesmith.graph.core import Graph
-from enginesmith.graph.facts import Facts
 from enginesmith.graph.parser import Parser
-from enginesmith.plugins import catalogue
+from enginesmith.graph.request import Request
+from enginesmith.graph.shape_inference import ShapeInference
 
 
 class Checked(NamedTuple):
     findings: list[Finding]
-    facts: Facts | None = None  # of the graph with its certain repairs made
+    inferred: ShapeInference | None = None  # of the graph with its certain repairs made
     parser: Parser | None = None
     covered: tuple[str, ...] = ()  # what was checked
     left: tuple[str, ...] = ()  # and what was not
@@ -36,21 +36,26 @@ def check(original: Graph, request: Request, target: Platform) -> Checked:
     found += plugins.check_presence(graph, known, target)
     found += wiring.check_operands(graph)
     if any(each.code == "operand-order" for each in found):
-        meaning.restore_sums(graph)
-    found += meaning.missing_transposes(graph)
+        mistranslations.restore_sums(graph)
+    found += mistranslations.missing_transposes(graph)
     found += shapes.resize(graph, request.inputs)
-    facts, more = shapes.infer(graph, request.inputs)
-    if misplaced := list(heads.check(graph, facts)):
+    inferred, more = shapes.infer(graph, request.inputs)
+    if misplaced := list(heads.check(graph, inferred)):
         found += misplaced
-        facts, more = shapes.infer(graph, request.inputs)
-    parser, faults = parsing.parse(facts, {**shapes.declared(graph), **request.inputs})
-    found += [*more, *faults, *meaning.mistranslations(facts), *_check_outputs(facts, unnamed, request.outputs)]
-    found += [*resources.check_weights(facts.graph), *resources.check_memory(facts, target)]
+        inferred, more = shapes.infer(graph, request.inputs)
+    parser, faults = parsing.parse(inferred, {**shapes.declared(graph), **request.inputs})
+    found += [
+        *more,
+        *faults,
+        *mistranslations.mistranslations(inferred),
+        *_check_outputs(inferred, unnamed, request.outputs),
+    ]
+    found += [*resources.check_weights(inferred.graph), *resources.check_memory(inferred, target)]
     for name in shapes.declared(graph):  # a repaired file declares what the original did
-        facts.graph[name].attrs["shape"] = graph[name].attrs["shape"]
+        inferred.graph[name].attrs["shape"] = graph[name].attrs["shape"]
     if not errors(faults):
         found = [_excused(each, request, parser) for each in found]
-    return Checked(found, facts, parser)
+    return Checked(found, inferred, parser)
 
 
 def _choose_outputs(graph: Graph, asked: Sequence[str]) -> list[str]:
@@ -63,9 +68,9 @@ def _choose_outputs(graph: Graph, asked: Sequence[str]) -> list[str]:
     return [name for name in names if name not in graph.nodes]
 
 
-def _check_outputs(facts: Facts, unnamed: list[str], asked: Sequence[str]) -> list[Finding]:
-    graph = facts.graph
-    extra = plugins.extra_bindings(graph, facts)
+def _check_outputs(inferred: ShapeInference, unnamed: list[str], asked: Sequence[str]) -> list[Finding]:
+    graph = inferred.graph
+    extra = plugins.extra_bindings(graph, inferred)
     found = []
     for name in [name for name in unnamed if name not in extra]:
         hint = suggest(name, graph.nodes) or f" It marks {', '.join(map(repr, graph.outputs)) or 'none'}."

@@ -11,8 +11,8 @@ from typing import Any
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.message import DecodeError
 
-from enginesmith import files
-from enginesmith.errors import ModelError
+from enginesmith.base import files
+from enginesmith.base.errors import ModelError
 
 LIMIT = 2**31 - 1  # the largest message that protobuf, and so TensorFlow and TensorRT, will read
 Chunks = list[bytes | memoryview]

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from enginesmith.errors import Inexpressible, ModelError, UsageError
+from enginesmith.base.errors import ModelError, UnsupportedByUff, UsageError
 from enginesmith.graph.core import PASS_THROUGH, Dims, Graph, Node, source
 from enginesmith.graph.surgery import upstream
 from enginesmith.graph.tensor import DType
@@ -76,7 +76,7 @@ def batch_size(graph: Graph) -> int | None:
     fixed = {node.attrs["shape"][0]: node.name for node in inputs if node.attrs["shape"][0] > 0}
     if len(fixed) > 1:
         listed = " and ".join(f"{size} for {name!r}" for size, name in fixed.items())
-        raise Inexpressible(
+        raise UnsupportedByUff(
             f"The first axis must be the batch in every input, but it is {listed}. Export the model with one."
         )
     return next(iter(fixed), None)
@@ -90,7 +90,7 @@ def _refuse_single_image(graph: Graph) -> None:
             image = graph[image.inputs[0]]
         shape = image.attrs.get("shape") if image.op == "Placeholder" else None
         if shape and len(shape) == 3 and (shape[0] > 1 or shape[:2] == (-1, -1)) and axis and axis.values() == [0]:
-            raise (Inexpressible if min(shape) > 0 else ModelError)(
+            raise (UnsupportedByUff if min(shape) > 0 else ModelError)(
                 f"The input {image.name!r} has no batch axis, which an engine needs. Start the graph where it gets "
                 f"one, as in `--input {node.name}={example(shape)}`."
             )

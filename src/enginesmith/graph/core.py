@@ -9,7 +9,7 @@ under "fields".
 from collections.abc import Iterable, Iterator, MutableMapping
 from typing import Any
 
-from enginesmith.errors import Inexpressible, ModelError, UsageError, suggest
+from enginesmith.base.errors import ModelError, UnsupportedByUff, UsageError, suggest
 from enginesmith.graph.tensor import Tensor
 
 PASS_THROUGH = frozenset({"Identity", "StopGradient", "PreventGradient", "Snapshot", "CheckNumerics"})
@@ -145,7 +145,7 @@ class Graph:
 
 
 def _cycle(node: Node) -> ModelError:
-    return Inexpressible(
+    return UnsupportedByUff(
         f"{node} is part of a loop, and UFF has no loops. Convert the model to ONNX, "
         "unroll the loop (in Keras, `unroll=True`), or choose outputs that come before it."
     )

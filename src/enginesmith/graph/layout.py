@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from enginesmith.graph.facts import Shape
+from enginesmith.graph.shape_inference import Shape
 
 # For each of TensorRT's axes, the model's axis that it holds. None is an axis of size 1.
-Labels = list[int | None]
+AxisMap = list[int | None]
 
 
 class Layout(NamedTuple):
@@ -27,7 +27,7 @@ class Layout(NamedTuple):
     def in_order(self) -> bool:
         return list(self.memory) == sorted(self.memory)
 
-    def labels(self, item: Shape) -> Labels | None:
+    def labels(self, item: Shape) -> AxisMap | None:
         """None if axes have been merged or split."""
         if [size for size in self.shape if size != 1] != [item[axis] for axis in self.memory]:
             return None
@@ -45,7 +45,7 @@ class Layout(NamedTuple):
         return self._replace(memory=tuple(numbers[axis] for axis in self.memory))
 
 
-class Held(NamedTuple):
+class ParserTensor(NamedTuple):
     """A tensor as the parser holds it."""
 
     layout: Layout
@@ -55,7 +55,7 @@ class Held(NamedTuple):
     alias: str | None = None  # the node whose tensor this is, if no layer was added
 
 
-class Placed(NamedTuple):
+class EmittedTensor(NamedTuple):
     """A tensor as the rewriter holds it."""
 
     name: str  # in the new graph
@@ -71,8 +71,8 @@ def at_least_three(shape: Sequence[int]) -> Shape:
     return (*shape, *(1,) * (3 - len(shape)))
 
 
-def image_axes(item: Shape, order: str) -> Labels:
+def image_axes(item: Shape, order: str) -> AxisMap:
     """The axes as a convolution needs them: any that merely repeat, then channels, height and width."""
     rank = len(item)
-    labels: Labels = [0, 3, 1, 2] if order == "N+C" else list(range(rank))
+    labels: AxisMap = [0, 3, 1, 2] if order == "N+C" else list(range(rank))
     return labels[1:] if item[0] == 1 else labels

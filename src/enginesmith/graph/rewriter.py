@@ -7,11 +7,11 @@ tensor is moved, by a Transpose and a Reshape, only when an op needs its axes so
 from collections.abc import Sequence
 from typing import Any
 
-from enginesmith.errors import ModelError
+from enginesmith.base.errors import ModelError
 from enginesmith.graph import ops
 from enginesmith.graph.core import Graph, Node
-from enginesmith.graph.facts import Facts, Shape
-from enginesmith.graph.layout import Labels, Layout, Placed, at_least_three
+from enginesmith.graph.layout import AxisMap, EmittedTensor, Layout, at_least_three
+from enginesmith.graph.shape_inference import Shape, ShapeInference
 from enginesmith.graph.tensor import Tensor, narrow
 
 
@@ -21,11 +21,11 @@ def is_rewritten(graph: Graph) -> bool:
 
 
 class Rewriter:
-    def __init__(self, facts: Facts, layouts: dict[str, str]) -> None:
-        self.facts = facts
+    def __init__(self, inferred: ShapeInference, layouts: dict[str, str]) -> None:
+        self.inferred = inferred
         self.layouts = layouts  # "NHWC" or "NCHW" for each input that is an image
-        self.graph = Graph(outputs=facts.graph.outputs)
-        self.placed: dict[str, Placed] = {}
+        self.graph = Graph(outputs=inferred.graph.outputs)
+        self.placed: dict[str, EmittedTensor] = {}
         self._moved: dict[tuple[str, Layout], str] = {}
         self._names: dict[str, str] = {}  # the old name that a new node takes at the end
         self._reused: set[str] = set()
@@ -33,11 +33,11 @@ class Rewriter:
 
     def run(self) -> Graph:
         # The old names are held back, so that the last node made for each can take its name at the end.
-        old = self.facts.graph
+        old = self.inferred.graph
         self.graph.nodes = dict(old.nodes)
         names = self._names
         for node in old.ordered():
-            if not self.facts[node.name].constant:
+            if not self.inferred[node.name].constant:
                 self._scope, count = node.name, len(self.graph)
                 self.placed[node.name] = ops.find(node).rewrite(node, self)
                 if len(self.graph) > count and node.op != "Input" and node.name not in old.outputs:
@@ -52,7 +52,7 @@ class Rewriter:
     def _finish(self, node: Node) -> str:
         if node.name not in self.placed or node.op == "Input":
             raise ModelError(f"The output {node.name!r} is not computed from the input. Choose another output.")
-        self._scope, item = node.name, self.facts.item(node.name)
+        self._scope, item = node.name, self.inferred.item(node.name)
         shape = item[1:] if item[:1] == (1,) else item
         name = self.move(node.name, Layout.plain(item, shape))
         if self._names.get(name) in self.graph.outputs or self.graph[name].op == "Input":
@@ -67,7 +67,7 @@ class Rewriter:
 
     def weights(self, name: str, shape: Shape | None = None) -> str:
         """A constant of the old graph, folded, and perhaps with another shape."""
-        value = narrow(self.facts.tensor(name))
+        value = narrow(self.inferred.tensor(name))
         made = self.constant(value if shape is None else value._replace(shape=shape))
         if name not in self._reused:
             self._reused.add(name)
@@ -77,13 +77,13 @@ class Rewriter:
     def reshape(self, name: str, shape: Sequence[int]) -> str:
         return self.emit("Reshape", name, self.constant([-1, *shape]))
 
-    def result(self, node: Node, name: str, labels: Labels) -> Placed:
-        return Placed(name, self.layout(node.name, labels))
+    def result(self, node: Node, name: str, labels: AxisMap) -> EmittedTensor:
+        return EmittedTensor(name, self.layout(node.name, labels))
 
-    def labels(self, name: str, *needed: int) -> Labels:
+    def labels(self, name: str, *needed: int) -> AxisMap:
         """At least three labels that include `needed`, chosen so that the tensor does not have to move."""
         layout = self.placed[name].layout
-        labels = layout.labels(self.facts.item(name)) or list(layout.memory)
+        labels = layout.labels(self.inferred.item(name)) or list(layout.memory)
         labels += [None] * (3 - len(labels))
         for axis in needed:
             if axis not in labels:
@@ -92,22 +92,22 @@ class Rewriter:
                 labels[labels.index(None)] = axis
         return labels
 
-    def layout(self, name: str, labels: Labels, rank: int | None = None) -> Layout:
+    def layout(self, name: str, labels: AxisMap, rank: int | None = None) -> Layout:
         """A node's, with its axes in the given places. With `rank`, the labels count as broadcasting would."""
-        item = self.facts.item(name)
+        item = self.inferred.item(name)
         shift = 0 if rank is None else rank - len(item)
         return Layout.of(item, [None if axis is None or axis < shift else axis - shift for axis in labels])
 
-    def arrange(self, name: str, labels: Labels, rank: int | None = None) -> str:
+    def arrange(self, name: str, labels: AxisMap, rank: int | None = None) -> str:
         """An operand in that layout."""
         if name in self.placed:
             return self.move(name, self.layout(name, labels, rank))
         return self.tensor(self.array(name, labels, rank))
 
-    def array(self, name: str, labels: Labels, rank: int | None = None) -> Any:
+    def array(self, name: str, labels: AxisMap, rank: int | None = None) -> Any:
         """A constant's values in that layout."""
         shape, memory = self.layout(name, labels, rank)
-        values = self.facts.tensor(name).array().squeeze()
+        values = self.inferred.tensor(name).array().squeeze()
         return values.transpose([sorted(memory).index(axis) for axis in memory]).reshape(shape)
 
     def tensor(self, array: Any) -> str:
@@ -129,8 +129,8 @@ class Rewriter:
             self._moved[name, target] = self.reshape(tensor, target.shape)
         return self._moved[name, target]
 
-    def with_three_axes(self, name: str) -> Placed:
+    def with_three_axes(self, name: str) -> EmittedTensor:
         """The operand as it lies, for a layer that treats all elements alike."""
         layout = self.placed[name].layout
         layout = layout._replace(shape=at_least_three(layout.shape))
-        return Placed(self.move(name, layout), layout)
+        return EmittedTensor(self.move(name, layout), layout)

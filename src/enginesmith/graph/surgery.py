@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from enginesmith.errors import UsageError, suggest
+from enginesmith.base.errors import UsageError, suggest
 from enginesmith.graph.core import Dims, Graph, Node, source, split
 from enginesmith.graph.tensor import DType
 

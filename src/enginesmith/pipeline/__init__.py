@@ -1,1 +1,1 @@
-"""The stages, the store that caches them, and manifests."""
+"""The order of the stages, and locks."""

@@ -6,28 +6,24 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, cast
 
-from enginesmith import conversion, export, runners, toolchains
-from enginesmith.errors import ModelError, UsageError, suggest
-from enginesmith.pipeline import (
-    artifacts,
-    bare_uff,
-    checking,
-    definitions,
-    differences,
-    freeze,
-    manifests,
-    onnx,
-    opencv,
-    report,
-    uff,
-)
-from enginesmith.pipeline.artifacts import Manifest
-from enginesmith.pipeline.fetch import Fetched, Fetcher, Purpose
-from enginesmith.pipeline.original import TensorFlowModel
-from enginesmith.pipeline.store import Entry, Store, fingerprint
-from enginesmith.recipe import improvising, loading, locks
+from enginesmith import runners, toolchains
+from enginesmith.backends.onnx import export
+from enginesmith.base.errors import ModelError, UsageError, suggest
+from enginesmith.contract.signature import Signature
+from enginesmith.graph.request import Request
+from enginesmith.pipeline import checking, differences, manifests
+from enginesmith.recipe import loading, locks
 from enginesmith.recipe.loading import Recipe
-from enginesmith.signature import Signature
+from enginesmith.results import folder, report
+from enginesmith.results.folder import Manifest
+from enginesmith.sources import caffe as opencv
+from enginesmith.sources import converters, overrides
+from enginesmith.sources import uff as bare_uff
+from enginesmith.sources.keras import freezing
+from enginesmith.sources.tensorflow import definitions, tf2onnx
+from enginesmith.sources.tensorflow.original import TensorFlowModel
+from enginesmith.store.cache import Entry, Store, fingerprint
+from enginesmith.store.fetch import Fetched, Fetcher, Purpose
 
 STAGES = ("fetch", "freeze", "uff", "onnx", "check", "verify", "engine")
 
@@ -49,7 +45,7 @@ class Build:
         self.has_other_weights = weights is not None
         self.loaded = written
         if weights is not None:
-            self.loaded = improvising.with_weights(self.store, written, Path(os.path.expanduser(weights)))
+            self.loaded = overrides.with_weights(self.store, written, Path(os.path.expanduser(weights)))
         self.recipe, self.name = self.loaded.settings, self.loaded.name
         self.home = written.path.parent if written.path else Path()
         self.folder = Path(os.path.expanduser(out or "artifacts")) / self.name
@@ -57,7 +53,7 @@ class Build:
         in_recipe = self.recipe.get("converter", "builtin")
         if purpose == "reproduce" and isinstance(in_recipe, str):
             converter = converter or self.lock.get("converter")
-        self.converter = uff.choose(converter, in_recipe)
+        self.converter = converters.choose(converter, in_recipe)
         self._lock_applies = weights is None and converter in (None, self.lock.get("converter"))
         self.runner = runners.choose(runner, None if purpose == "lock" else self.lock.get("images"))
         pinned = self.lock.get("inputs", {})
@@ -80,7 +76,7 @@ class Build:
             return toolchains.load(self.recipe.get("toolchain") or bare_uff.TOOLCHAIN, [self.home])
         if "caffe" in self._source:
             return toolchains.load(self.recipe.get("toolchain") or opencv.TOOLCHAIN, [self.home])
-        name = self.recipe.get("toolchain") or freeze.toolchain_name(
+        name = self.recipe.get("toolchain") or freezing.toolchain_name(
             self.store, self._model_files, self._source, self._shown
         )
         return toolchains.load(name, [self.home])
@@ -97,12 +93,12 @@ class Build:
         return list(self._frozen.entry.result["outputs"] if self._needs_freezing else self.recipe.get("outputs", ()))
 
     @cached_property
-    def request(self) -> conversion.Request:
+    def request(self) -> Request:
         ((kind, source),) = self._source.items()
         if kind in ("caffe", "uff") and self.recipe.get("flags"):
             raise UsageError("Only a TensorFlow or Keras model has switches. Remove `flags` from the recipe.")
         companion = source.get({"frozen": "config", "caffe": "weights"}.get(kind))
-        return conversion.Request(
+        return Request(
             outputs=self.outputs(),
             inputs=self.recipe.get("inputs", {}),
             surgery=self.recipe.get("surgery", []),
@@ -130,7 +126,9 @@ class Build:
         """The entry that holds model.uff. Its result is the model's signature."""
         if self.caffe and (tensorrt or "").startswith("5.0"):  # it has no slice layer, so gets a file of its own
             request = self.request._replace(tensorrt="5.0")
-            return uff.convert(self.store, self.runner, self.toolchain, self.pb(), request, self.converter, self.files)
+            return converters.convert(
+                self.store, self.runner, self.toolchain, self.pb(), request, self.converter, self.files
+            )
         return self._uff
 
     @cached_property
@@ -138,7 +136,7 @@ class Build:
         """Whether the stages after the UFF's can count on one. If not, the model goes on as ONNX alone."""
         if self.converter[0] == "nvidia" or "expect" in self.recipe or self.is_bare_uff:
             return True
-        if onnx.obstacle(self.store, self.export_job(), look=False):
+        if tf2onnx.obstacle(self.store, self.export_job(), look=False):
             return False
         try:
             self.uff()
@@ -151,7 +149,7 @@ class Build:
         """Surgery that only NVIDIA's converter can do is taken from its file."""
         if "config" in self.converter[1] or self.is_bare_uff:
             sizes = {entry["name"]: entry["shape"] for entry in self.uff().result["inputs"]}
-            request = conversion.Request(inputs=sizes, plugins=self.request.plugins)
+            request = Request(inputs=sizes, plugins=self.request.plugins)
             return export.Job(self.uff().folder / "model.uff", request, is_uff=True)._replace(**settings)
         return export.Job(self.pb(), self.request, plugin_limits=self.accepts_limits)._replace(**settings)
 
@@ -164,7 +162,7 @@ class Build:
         """The entry that holds model.onnx. Its result is the model's signature. `settings` are `export.Job`'s."""
         job, key = self.export_job(**settings), fingerprint(settings)
         if key not in self._exports:
-            self._exports[key] = entry = self._with_state(onnx.convert(self.store, self.runner, job))
+            self._exports[key] = entry = self._with_state(tf2onnx.convert(self.store, self.runner, job))
             if job.is_uff:  # what the file does not tell
                 known = ("family", "outputs", "preprocessing", "reference")
                 entry.result.update({name: self.uff().result[name] for name in known})
@@ -183,7 +181,7 @@ class Build:
 
     def samples(self, inputs: Path | None = None, signature: dict[str, Any] | None = None) -> Path:
         """Inputs, made up unless given, and the original model's outputs for them."""
-        from enginesmith.pipeline import reference
+        from enginesmith.evaluation import reference
 
         wanted = cast("Signature", signature or self.signature())
         if self.is_bare_uff:
@@ -201,15 +199,15 @@ class Build:
     @cached_property
     def verification(self) -> dict[str, dict[str, Any]]:
         """How each converted file compares with the original model on the CPU."""
-        from enginesmith.pipeline import verify
+        from enginesmith.evaluation import verify
 
         return verify.own_files(self)
 
     def engines(self, targets: Sequence[str]) -> list[dict[str, Any]]:
         """Build an engine on each target, or on this machine. A target that fails has a record too."""
-        from enginesmith.pipeline import engine
+        from enginesmith.engines import stage
 
-        return engine.build(self, targets)
+        return stage.build(self, targets)
 
     def run(self, until: str) -> Manifest:
         """Run the stages as far as `verify` at most, and publish their results."""
@@ -230,7 +228,7 @@ class Build:
     def publish(self, until: str, engines: Sequence[dict[str, Any]] = ()) -> Manifest:
         local = [location.path for location in self.loaded.inputs.values() if location.path]
         manifest = self.describe(until) | {"engines": list(engines)}
-        published = artifacts.Folder(self.store, self.folder, local).publish(manifest, self.results(until))
+        published = folder.Folder(self.store, self.folder, local).publish(manifest, self.results(until))
         report.write(self.folder, published)
         return published
 
@@ -298,11 +296,11 @@ class Build:
         return {key: str(at.member or at.path or at.shown) for key, at in self.loaded.inputs.items()}
 
     @cached_property
-    def _frozen(self) -> freeze.Frozen:
+    def _frozen(self) -> freezing.Frozen:
         outputs = self.recipe.get("outputs", [])
         is_edited = bool(self.recipe.get("surgery")) or "config" in self.converter[1]
         model = self._model_files, self._source, outputs, self._shown, is_edited, self.recipe.get("flags")
-        frozen = freeze.freeze(self.store, self.runner, self.toolchain, *model)
+        frozen = freezing.freeze(self.store, self.runner, self.toolchain, *model)
         if self.purpose == "build":
             definitions.require_locked(self.store, frozen.read, self.lock.get("inputs", {}))
         return frozen
@@ -314,7 +312,7 @@ class Build:
         if self.caffe and self.converter[0] == "nvidia":
             raise UsageError("NVIDIA's converter reads no Caffe model. Use the built-in one.")
         model = self.pb(), self.request, self.converter, self.files
-        return self._with_state(uff.convert(self.store, self.runner, self.toolchain, *model))
+        return self._with_state(converters.convert(self.store, self.runner, self.toolchain, *model))
 
     def _with_state(self, entry: Entry) -> Entry:
         has_state = self._needs_freezing and self._frozen.state

@@ -3,20 +3,23 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from enginesmith import conversion
-from enginesmith.errors import HostError, ModelError, UsageError
+from enginesmith.base.errors import HostError, ModelError, UsageError
+from enginesmith.contract.records import (
+    JsonObject,
+    TargetFacts,
+)
+from enginesmith.graph.request import Request
 
 if TYPE_CHECKING:
     from enginesmith.checks.platform import Platform
-    from enginesmith.checks.subject import Subject
     from enginesmith.pipeline.build import Build
+    from enginesmith.sources.model_file import ModelFile
 
-Json = dict[str, Any]
 # The engine stage takes care of these. It looks for plugins once the recipe's libraries are loaded.
 HANDLED = "plugin-needed", "plugin-missing", "extra-binding"
 
 
-def findings(build: "Build", facts: Json | None = None) -> list[Json]:
+def findings(build: "Build", facts: TargetFacts | None = None) -> list[JsonObject]:
     """What the checks find, in general or for a target with these facts. An error stops the build."""
     entry = build.uff(facts["tensorrt"] if facts else None)
     sizes = {each["name"]: each["shape"] for each in entry.result["inputs"]}
@@ -24,16 +27,16 @@ def findings(build: "Build", facts: Json | None = None) -> list[Json]:
         "memory": {"total": facts["memory"]["total"]}
     }
 
-    def check(_: Path) -> Json:
-        from enginesmith.checks import platform, uff, wording
+    def check(_: Path) -> JsonObject:
+        from enginesmith.checks import formatting, platform, uff
         from enginesmith.checks.findings import errors
         from enginesmith.formats.uff import reader
 
-        request = conversion.Request(inputs=sizes, plugins=build.request.plugins)
+        request = Request(inputs=sizes, plugins=build.request.plugins)
         wanted = platform.of_target(target) if target else platform.Platform()
         found = uff.check(reader.read(entry.folder / "model.uff"), request, wanted).findings
         found = [each for each in found if each.code not in HANDLED]
-        return {"findings": [each._asdict() for each in found], "errors": wording.paragraphs(errors(found))}
+        return {"findings": [each._asdict() for each in found], "errors": formatting.paragraphs(errors(found))}
 
     key = [entry.digests["model.uff"], sizes, build.request.plugins, target]
     result = build.store.stage("check", key, check).result
@@ -42,7 +45,7 @@ def findings(build: "Build", facts: Json | None = None) -> list[Json]:
     return list(result["findings"])
 
 
-def warnings(found: list[Json], precision: str) -> list[str]:
+def warnings(found: list[JsonObject], precision: str) -> list[str]:
     relevant = [each for each in found if each["code"] != "fp16-overflow" or precision in ("fp16", "int8")]
     return [f"{each['cause']} {each['fix']} [{each['code']}]" for each in relevant if each["severity"] == "warning"]
 
@@ -62,10 +65,10 @@ class _NeedsToolchain(Exception):
     pass
 
 
-def subject_of(recipe: str, weights: str | None, extra: conversion.Request) -> "Subject":
+def subject_of(recipe: str, weights: str | None, extra: Request) -> "ModelFile":
     """A recipe's frozen graph if there is one without running TensorFlow, or else its Keras file."""
-    from enginesmith.checks.subject import Subject
     from enginesmith.pipeline.build import Build
+    from enginesmith.sources.model_file import ModelFile
 
     def refuse(*_: Any, **__: Any) -> NoReturn:
         raise _NeedsToolchain
@@ -74,7 +77,7 @@ def subject_of(recipe: str, weights: str | None, extra: conversion.Request) -> "
     build.runner.run = refuse  # type: ignore[method-assign]
     ((kind, source),) = build.recipe["source"].items()
     try:
-        subject = Subject(build.pb(), kind if kind in ("caffe", "uff") else "frozen", build.request)
+        subject = ModelFile(build.pb(), kind if kind in ("caffe", "uff") else "frozen", build.request)
     except _NeedsToolchain:
         if kind != "keras":
             raise UsageError(f"The graph is not frozen yet. Run `enginesmith freeze {recipe}` first.") from None
@@ -82,8 +85,8 @@ def subject_of(recipe: str, weights: str | None, extra: conversion.Request) -> "
             (build.files[key] for name, key in source.get("architecture", {}).items() if name in ("json", "python")),
             None,
         )
-        request = conversion.Request(inputs=build.recipe.get("inputs", {}), companion=defined)
-        subject = Subject(build.files[source.get("model") or source["weights"]], "keras", request)
+        request = Request(inputs=build.recipe.get("inputs", {}), companion=defined)
+        subject = ModelFile(build.files[source.get("model") or source["weights"]], "keras", request)
     inputs, outputs = {**subject.request.inputs, **extra.inputs}, extra.outputs or subject.request.outputs
     route = None
     if build.recipe["engine"].get("format") not in (None, "uff"):

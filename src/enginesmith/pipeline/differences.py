@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from enginesmith.pipeline.definitions import READS
+from enginesmith.sources.tensorflow.definitions import READS
 
 NAMES_SHOWN = 8
 HINTS = ("recipe", "release")  # these may explain another difference, but are no fault on their own

@@ -8,9 +8,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from enginesmith import conversion, files
-from enginesmith.errors import Inexpressible, UsageError
-from enginesmith.recipe import suffixes
+from enginesmith.backends.uff import conversion
+from enginesmith.base import files
+from enginesmith.base.errors import UnsupportedByUff, UsageError
+from enginesmith.graph.request import Request
+from enginesmith.sources import suffixes
 
 if TYPE_CHECKING:
     from enginesmith.pipeline.build import Build
@@ -68,11 +70,11 @@ def _to_uff(job: Job, kind: str) -> dict[str, Any]:
 
 
 def _to_onnx(job: Job, kind: str) -> dict[str, Any]:
-    from enginesmith import export
+    from enginesmith.backends.onnx import export
 
     if kind == "uff":
         _companion(job, kind)
-        request = conversion.Request(job.outputs, job.inputs)
+        request = Request(job.outputs, job.inputs)
         exported = export.Job(job.source, request, is_uff=True, screened=True)
         if job.runner in (None, "local"):
             return export.convert(exported, job.destination)
@@ -80,7 +82,7 @@ def _to_onnx(job: Job, kind: str) -> dict[str, Any]:
 
         return runners.choose(job.runner).call(export.convert, exported, job.destination, writes=job.destination)
     if kind in ("frozen", "caffe") and job.converter in (None, "builtin") and job.runner in (None, "local"):
-        with contextlib.suppress(Inexpressible):  # tf2onnx may take it
+        with contextlib.suppress(UnsupportedByUff):  # tf2onnx may take it
             return export.convert(export.Job(*_request(job, kind)), job.destination)
     build = _build(job, kind)
     result = build.onnx().result
@@ -88,18 +90,18 @@ def _to_onnx(job: Job, kind: str) -> dict[str, Any]:
     return result | {"notes": [*build.freezing_notes, *result["notes"]]}
 
 
-def _request(job: Job, kind: str) -> tuple[Path, conversion.Request]:
+def _request(job: Job, kind: str) -> tuple[Path, Request]:
     """For a model that the converter reads as it is."""
     source, companion = job.source, _companion(job, kind)
     if kind == "caffe":
         source, companion = suffixes.caffe_pair(source, companion)
-    return source, conversion.Request(
+    return source, Request(
         job.outputs, job.inputs, companion=companion, caffe={} if kind == "caffe" else None, flags=job.flags or {}
     )
 
 
 def _to_pb(job: Job, kind: str) -> dict[str, Any]:
-    from enginesmith.pipeline import trimming
+    from enginesmith.sources.tensorflow import trimming
 
     if kind == "caffe":
         raise UsageError("A Caffe model cannot become a TensorFlow graph. Write a .uff or an .onnx file.")
@@ -148,12 +150,12 @@ def _companion(job: Job, kind: str) -> Path | None:
 
 def _build(job: Job, kind: str) -> "Build":
     from enginesmith.pipeline.build import Build
-    from enginesmith.recipe import improvising
-    from enginesmith.recipe.loading import Location
+    from enginesmith.sources import overrides
+    from enginesmith.store.location import Location
 
     given = {name: getattr(job, name) for name in ("outputs", "inputs", "toolchain", "flags")}
     settings = {"name": "model", **given}
-    recipe = improvising.from_model(kind, job.source, _companion(job, kind), settings)
+    recipe = overrides.from_model(kind, job.source, _companion(job, kind), settings)
     for path in job.companions:
         if _is_nvidia_config(job, path):
             key = "converter.nvidia.config"

@@ -3,14 +3,17 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from enginesmith import conversion, files, toolchains
-from enginesmith.errors import UsageError
-from enginesmith.pipeline import differences, engine
+from enginesmith import toolchains
+from enginesmith.backends.uff import conversion
+from enginesmith.base import files
+from enginesmith.base.errors import UsageError
+from enginesmith.engines import stage
+from enginesmith.pipeline import differences
 from enginesmith.pipeline.build import Build
 from enginesmith.pipeline.differences import Difference
-from enginesmith.pipeline.store import Store
 from enginesmith.recipe import locks
 from enginesmith.recipe.locks import Lock
+from enginesmith.store.cache import Store
 
 FROM_MANIFEST = ("format", "enginesmith", "recipe", "inputs", "converter", "nodes", "structure", "artifacts", "images")
 CONVERTER_TOOLCHAIN = "slim"
@@ -34,9 +37,9 @@ def pin(build: Build, targets: Sequence[str]) -> tuple[Path, Lock]:
         build.publish("onnx")
         records = build.engines(targets)
         build.publish("engine", records)
-        engine.raise_failures(records)
+        stage.raise_failures(records)
         lock["images"] |= {record["toolchain"]: record["image"] for record in records if "toolchain" in record}
-        lock["engines"] = engine.pin(records, build.folder, locks.path_to_write(build.loaded.path), engines)
+        lock["engines"] = stage.pin(records, build.folder, locks.path_to_write(build.loaded.path), engines)
     return locks.write(build.loaded.path, lock), lock
 
 
@@ -60,8 +63,8 @@ def reproduce(build: Build, targets: Sequence[str], keep: bool) -> tuple[Lock, l
         if targets:
             records = build.engines(targets)
             build.publish("engine", records)
-            engine.raise_failures(records)
-            found += [Difference("engine", [], text) for text in engine.differences(records, build.lock.get("engines"))]
+            stage.raise_failures(records)
+            found += [Difference("engine", [], text) for text in stage.differences(records, build.lock.get("engines"))]
     return now, found
 
 

@@ -3,9 +3,9 @@
 from typing import TYPE_CHECKING, Any
 
 from enginesmith import __version__
-from enginesmith.pipeline import artifacts, evidence
-from enginesmith.pipeline.artifacts import Manifest
-from enginesmith.pipeline.store import fingerprint
+from enginesmith.results import evidence, folder
+from enginesmith.results.folder import Manifest
+from enginesmith.store.cache import fingerprint
 
 if TYPE_CHECKING:
     from enginesmith.pipeline.build import Build
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 def describe(build: "Build", until: str) -> Manifest:
     """The manifest of the stages up to this one. It holds no time, credential or path of this machine."""
     manifest: Manifest = {
-        "format": artifacts.FORMAT,
+        "format": folder.FORMAT,
         "enginesmith": __version__,
         "name": build.name,
         "recipe": fingerprint(build.recipe | {"name": None, "description": None}),
@@ -45,7 +45,7 @@ def describe(build: "Build", until: str) -> Manifest:
         manifest["verification"] = {name: report | own for name, report in manifest["verification"].items()}
     toolchain = build.toolchain.describe()
     if build.converter[0] == "nvidia":
-        from enginesmith.pipeline import nvidia
+        from enginesmith.sources.tensorflow import nvidia
 
         theirs = nvidia.packages(build.store, build.runner, build.toolchain, build.converter[1], build.files).result
         toolchain |= {key: toolchain[key] | theirs[key] for key in ("packages", "sha256")}

@@ -13,7 +13,7 @@ from pydantic import (
     model_validator,
 )
 
-from enginesmith.urls import is_url, public, within
+from enginesmith.base.urls import is_url, public, within
 
 FILE_MARK = "$file"
 

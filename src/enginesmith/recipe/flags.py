@@ -5,7 +5,7 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from enginesmith.errors import UsageError
+from enginesmith.base.errors import UsageError
 
 HELP = "a value for one of the model's own switches, as is_training=false; may be repeated"
 

@@ -5,29 +5,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from enginesmith import paths, urls
-from enginesmith.errors import UsageError, suggest
-from enginesmith.pipeline.store import Store
-from enginesmith.recipe import suffixes
+from enginesmith.base import paths, urls
+from enginesmith.base.errors import UsageError, suggest
+from enginesmith.sources import suffixes
+from enginesmith.store.cache import Store
+from enginesmith.store.location import Location
 
 MAX_REMEMBERED_BYTES = 16 << 20
 CHECKSUMS = ("sha256", "md5")
-
-
-class Location(NamedTuple):
-    """Where one of a build's inputs is."""
-
-    shown: str  # as messages, locks and manifests give it: never with credentials
-    path: Path | None = None
-    url: Callable[[], str] | None = None  # gives the whole URL, for the moment of the download
-    url_digest: str = ""
-    checksums: tuple[tuple[str, str], ...] = ()
-    member: str | None = None
-
-    @classmethod
-    def of(cls, path: Path, member: str | None = None) -> "Location":
-        """A file named on the command line."""
-        return cls(path.absolute().name, path, member=member)
 
 
 class Recipe(NamedTuple):

@@ -4,9 +4,9 @@ import json
 from pathlib import Path
 from typing import Any
 
-from enginesmith import files, paths
-from enginesmith.pipeline.store import Store
+from enginesmith.base import files, paths
 from enginesmith.recipe.loading import remembered
+from enginesmith.store.cache import Store
 
 Lock = dict[str, Any]
 
@@ -29,7 +29,7 @@ def read(store: Store, recipe: Path) -> Lock:
         return {}
 
     def validate(_: Path) -> Lock:
-        from enginesmith import documents
+        from enginesmith.base import documents
         from enginesmith.recipe import lock_schema
 
         remedy = "Restore it, or delete it and run `enginesmith lock`."

@@ -5,9 +5,11 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from enginesmith import files, paths
+from enginesmith.base import files, paths
+from enginesmith.contract.records import (
+    JsonObject,
+)
 
-Json = dict[str, Any]
 HEAD = """\
 # Recipe reference
 
@@ -24,7 +26,7 @@ def markdown() -> str:
     return "\n".join([HEAD, *(line for name in sections for line in _section(name, sections))])
 
 
-def _collect(value: Any, definitions: Json, sections: Json) -> None:
+def _collect(value: Any, definitions: JsonObject, sections: JsonObject) -> None:
     """Sections come in the order in which a reader meets them."""
     if isinstance(value, list):
         for item in value:
@@ -37,7 +39,7 @@ def _collect(value: Any, definitions: Json, sections: Json) -> None:
         _collect([inner for key, inner in value.items() if key != "$defs"], definitions, sections)
 
 
-def _section(name: str, sections: Json) -> Iterator[str]:
+def _section(name: str, sections: JsonObject) -> Iterator[str]:
     section = sections[name]
     yield from (f"## {name}", "")
     if "description" in section:

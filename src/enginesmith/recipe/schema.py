@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, model_validator
 
-from enginesmith import documents
+from enginesmith.base import documents
 from enginesmith.recipe import sizes
 from enginesmith.recipe.engine import Engine
 from enginesmith.recipe.fields import FILE_MARK, Count, File, Section, Text

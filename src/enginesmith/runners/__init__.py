@@ -6,9 +6,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NoReturn
 
-from enginesmith import progress
-from enginesmith.errors import UsageError, suggest
-from enginesmith.runners.base import Job, Outcome, Result, Runner
+from enginesmith.base import progress
+from enginesmith.base.errors import UsageError, suggest
+from enginesmith.runners.base import Job, Outcome, Runner
 from enginesmith.toolchains import Toolchain
 
 __all__ = ["NAMES", "Runner", "choose"]
@@ -41,7 +41,7 @@ class _Deferred(Runner):
         if self._asked == "local":
             return LocalRunner()
         from enginesmith.runners.docker import DockerRunner
-        from enginesmith.runners.engine import Unreachable
+        from enginesmith.runners.docker_client import Unreachable
 
         runner = DockerRunner(self._locked_images)
         runner.used = self.used
@@ -61,7 +61,7 @@ class _Deferred(Runner):
     def execute(self, job: Job) -> Outcome:
         return self._runner.execute(job)
 
-    def call(self, function: Callable[..., Result], *arguments: Any, writes: Path) -> Result:
+    def call[Result](self, function: Callable[..., Result], *arguments: Any, writes: Path) -> Result:
         return self._runner.call(function, *arguments, writes=writes)
 
     def resolve(self, toolchain: Toolchain) -> str | None:

@@ -6,20 +6,13 @@ import signal
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, TypeVar
+from typing import Any, NamedTuple, NoReturn
 
-from enginesmith import paths, progress
-from enginesmith.errors import EnginesmithError, HostError, ModelError, UsageError
+from enginesmith.base import paths, progress
+from enginesmith.base.errors import ERRORS, HostError
 from enginesmith.toolchains import Toolchain
 
-if TYPE_CHECKING:
-    from enginesmith.conversion import Request
-    from enginesmith.signature import Signature
-
-Result = TypeVar("Result")
-
 WORKERS = paths.PACKAGE / "workers"
-ERRORS: dict[int, type[EnginesmithError]] = {1: ModelError, 2: UsageError, 3: HostError}
 
 # With HOME and the search paths, this is a worker's whole environment: nothing of the host's may change a result.
 ENVIRONMENT = {
@@ -35,6 +28,11 @@ ENVIRONMENT = {
     "TF_CPP_MIN_LOG_LEVEL": "2",
     "TZ": "UTC",
 }
+
+
+def worker_folders(place: str) -> dict[str, Path]:
+    """The code that workers need, by where a container finds it."""
+    return {f"{place}/{name}": paths.PACKAGE / name for name in ("contract", "workers")}
 
 
 class Job(NamedTuple):
@@ -99,22 +97,17 @@ class Runner(ABC):
         """The versions really present. A difference from the toolchain's pins is an error."""
         import tempfile
 
-        from enginesmith.workers.protocol import compare
+        from enginesmith.contract.versions import unmet_pins
 
         with tempfile.TemporaryDirectory() as scratch:
             imports = [name for name in toolchain.pins if name != "python"]
             found = self.run(toolchain, "versions", {"imports": imports}, {}, Path(scratch))
-        if differences := compare(toolchain.versions, found):
+        if differences := unmet_pins(toolchain.versions, found):
             raise self._mismatch(toolchain, differences)
         return dict(sorted(found.items()))
 
-    def convert(self, pb: Path, uff: Path, request: "Request") -> "Signature":
-        from enginesmith import conversion
-
-        return self.call(conversion.convert, pb, uff, request, writes=uff)
-
     @abstractmethod
-    def call(self, function: Callable[..., Result], *arguments: Any, writes: Path) -> Result:
+    def call[Result](self, function: Callable[..., Result], *arguments: Any, writes: Path) -> Result:
         """Call a function of this package where stages run: in this process, or in the slim image.
 
         It may read every Path among its arguments, however deep, and it creates the file `writes`, which is one of

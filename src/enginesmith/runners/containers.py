@@ -11,9 +11,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-from enginesmith.errors import HostError
+from enginesmith.base.errors import HostError
 from enginesmith.runners import memory
-from enginesmith.runners.engine import ANSWER_SECONDS, PLATFORM, Engine, reason
+from enginesmith.runners.docker_client import ANSWER_SECONDS, PLATFORM, DockerClient, reason
 from enginesmith.runners.images import emulation_hint
 from enginesmith.runners.sdk import docker
 
@@ -21,7 +21,7 @@ ROOT = "/job"  # every mount lies below it
 LABEL = "enginesmith"
 SCRATCH = "rw,exec,nosuid,nodev,mode=1777"
 
-_running: dict[str, Engine] = {}
+_running: dict[str, DockerClient] = {}
 
 
 class Command(NamedTuple):
@@ -35,7 +35,7 @@ class Command(NamedTuple):
     platform: str | None = PLATFORM
 
 
-def run(engine: Engine, command: Command, on_line: Callable[[bytes], None]) -> int:
+def run(engine: DockerClient, command: Command, on_line: Callable[[bytes], None]) -> int:
     """Run a command to its end, passing on each line that it prints. A negative status is a signal."""
     name = f"enginesmith-{os.urandom(8).hex()}"
     _running[name] = engine
@@ -65,7 +65,7 @@ def remove_all() -> None:
         _remove(name)
 
 
-def _create_sharing(engine: Engine, name: str, command: Command) -> bool:
+def _create_sharing(engine: DockerClient, name: str, command: Command) -> bool:
     """Mount the files in place. That fails where the socket leads to another machine, or out of a container."""
     mounts = [
         docker.types.Mount(f"{ROOT}/{place}", str(path.resolve()), type="bind", read_only=place in command.inputs)
@@ -80,7 +80,7 @@ def _create_sharing(engine: Engine, name: str, command: Command) -> bool:
     return True
 
 
-def _create(engine: Engine, name: str, command: Command, mounts: list[dict[str, Any]]) -> None:
+def _create(engine: DockerClient, name: str, command: Command, mounts: list[dict[str, Any]]) -> None:
     devices: dict[str, Any] = {}
     if command.gpu and "nvidia" in engine.info.get("Runtimes", {}):  # the only way on a Jetson
         devices = {"runtime": "nvidia"}
@@ -118,7 +118,7 @@ def _create(engine: Engine, name: str, command: Command, mounts: list[dict[str, 
         )
 
 
-def _start(engine: Engine, name: str, command: Command) -> None:
+def _start(engine: DockerClient, name: str, command: Command) -> None:
     try:
         engine.api.start(name)
     except docker.errors.APIError as error:
@@ -171,7 +171,7 @@ def _lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
         yield rest
 
 
-def _upload(engine: Engine, name: str, command: Command) -> None:
+def _upload(engine: DockerClient, name: str, command: Command) -> None:
     def protect(entry: tarfile.TarInfo) -> tarfile.TarInfo | None:
         # With no capabilities, not even root may change what belongs to another user.
         entry.uid = entry.gid = 2 if engine.user.startswith("1:") else 1
@@ -192,7 +192,7 @@ def _upload(engine: Engine, name: str, command: Command) -> None:
         engine.api.put_archive(name, ROOT, archive)
 
 
-def _download(engine: Engine, name: str, command: Command) -> None:
+def _download(engine: DockerClient, name: str, command: Command) -> None:
     for place, folder in command.outputs.items():
         with tempfile.TemporaryFile() as archive:
             archive.writelines(engine.api.get_archive(name, f"{ROOT}/{place}")[0])

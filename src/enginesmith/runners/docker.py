@@ -12,11 +12,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NoReturn
 
-from enginesmith import paths, progress, toolchains, urls
-from enginesmith.errors import HostError
-from enginesmith.files import scratch_folder
-from enginesmith.runners.base import ENVIRONMENT, WORKERS, Job, Log, Outcome, Result, Runner
-from enginesmith.runners.engine import Engine
+from enginesmith import toolchains
+from enginesmith.base import paths, progress, urls
+from enginesmith.base.errors import HostError
+from enginesmith.base.files import scratch_folder
+from enginesmith.runners.base import ENVIRONMENT, Job, Log, Outcome, Runner, worker_folders
+from enginesmith.runners.docker_client import DockerClient
 from enginesmith.toolchains import Toolchain, context, environment
 from enginesmith.toolchains.references import Reference
 
@@ -31,8 +32,8 @@ class DockerRunner(Runner):
         self._verdicts: dict[str, Callable[[], None]] = {}
 
     @cached_property
-    def engine(self) -> Engine:
-        engine = Engine()
+    def engine(self) -> DockerClient:
+        engine = DockerClient()
         progress.say(f"Runner: docker, on the engine at {urls.public(engine.address)}")
         return engine
 
@@ -88,8 +89,8 @@ class DockerRunner(Runner):
             inside = {name: f"{ROOT}/{place}" for name, place in places.items()}
             (talk / "job.json").write_bytes(job.describe(inside, f"{ROOT}/out", f"{ROOT}/talk/reply.json"))
             (talk / "reply.json").touch()
-            words = [f"{ROOT}/workers/{job.worker}.py", f"{ROOT}/talk/job.json"]
-            mounts = {**inputs, "workers": WORKERS}, {"out": job.out, "talk": talk}
+            words = [f"{ROOT}/code/workers/{job.worker}.py", f"{ROOT}/talk/job.json"]
+            mounts = inputs | worker_folders("code"), {"out": job.out, "talk": talk}
             status = self.python(job.toolchain, words, *mounts, log.show, ENVIRONMENT)
             reply = (talk / "reply.json").read_bytes()
         return Outcome(status, reply, log.tail, {inside[name]: str(path) for name, path in job.inputs.items()})
@@ -117,7 +118,7 @@ class DockerRunner(Runner):
         self._confirm_tag(toolchain)
         return status
 
-    def call(self, function: Callable[..., Result], *arguments: Any, writes: Path) -> Result:
+    def call[Result](self, function: Callable[..., Result], *arguments: Any, writes: Path) -> Result:
         # The caller's copy of the package is the one that runs, since the store files results under its digest.
         inputs, packed = {"package": paths.PACKAGE}, io.BytesIO()
 

@@ -10,9 +10,10 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from enginesmith import __version__, paths, progress
-from enginesmith.errors import HostError
-from enginesmith.runners.engine import OR_LOCAL, PLATFORM, Engine, reason
+from enginesmith import __version__
+from enginesmith.base import paths, progress
+from enginesmith.base.errors import HostError
+from enginesmith.runners.docker_client import OR_LOCAL, PLATFORM, DockerClient, reason
 from enginesmith.runners.sdk import docker
 from enginesmith.toolchains import Toolchain, context
 from enginesmith.toolchains.references import Reference
@@ -26,7 +27,7 @@ class Image(NamedTuple):
     source: Reference  # always with its digest
 
 
-def find(engine: Engine, reference: Reference, platform: str | None = PLATFORM) -> Image | None:
+def find(engine: DockerClient, reference: Reference, platform: str | None = PLATFORM) -> Image | None:
     """The image, if the engine has it."""
     # An image that never came from a registry, or came through `docker load`, is known by its id.
     for name in filter(None, (reference.exact, reference.digest)):
@@ -36,12 +37,12 @@ def find(engine: Engine, reference: Reference, platform: str | None = PLATFORM) 
     return None
 
 
-def obtain(engine: Engine, reference: Reference, platform: str | None = PLATFORM) -> Image:
+def obtain(engine: DockerClient, reference: Reference, platform: str | None = PLATFORM) -> Image:
     """The image, pulled if the engine lacks it."""
     return find(engine, reference, platform) or pull(engine, reference, platform)
 
 
-def pull(engine: Engine, reference: Reference, platform: str | None = PLATFORM) -> Image:
+def pull(engine: DockerClient, reference: Reference, platform: str | None = PLATFORM) -> Image:
     with engine.explained(f"pull {reference}"), progress.transfer(f"Pulling {reference}", None) as advance:
         try:
             events = engine.api.pull(reference.exact, stream=True, decode=True, platform=platform)
@@ -55,7 +56,7 @@ def pull(engine: Engine, reference: Reference, platform: str | None = PLATFORM) 
     raise HostError(f"{reference} has no image for {platform}. Name one that has.")
 
 
-def push(engine: Engine, image_id: str, reference: Reference) -> Reference:
+def push(engine: DockerClient, image_id: str, reference: Reference) -> Reference:
     """Push an image, and return its name with the digest that the registry gave it."""
     with engine.explained(f"push {reference}"), progress.transfer(f"Pushing {reference}", None) as advance:
         engine.api.tag(image_id, reference.repository, reference.tag)
@@ -65,7 +66,7 @@ def push(engine: Engine, image_id: str, reference: Reference) -> Reference:
     return resolve(engine, reference._replace(digest=None))
 
 
-def resolve(engine: Engine, reference: Reference) -> Reference:
+def resolve(engine: DockerClient, reference: Reference) -> Reference:
     """Pin a tag to the digest that its registry gives now, or else to that of the engine's copy. Nothing is pulled."""
     if reference.digest:
         return reference
@@ -78,7 +79,7 @@ def resolve(engine: Engine, reference: Reference) -> Reference:
     return reference._replace(digest=digest or _digests(reference, local or {})[0])
 
 
-def watch_tag(engine: Engine, locked: Reference) -> Callable[[], None]:
+def watch_tag(engine: DockerClient, locked: Reference) -> Callable[[], None]:
     """Start asking where a locked tag points. The returned function waits, and fails if the tag has moved."""
     local = _inspect(engine, locked.by_tag) if locked.tag else None
     answer: list[str | None] = []
@@ -108,12 +109,12 @@ def built_tag(toolchain: Toolchain, base: Image) -> str:
     return f"{name}:{hashlib.sha256(' '.join(parts).encode()).hexdigest()[:16]}"
 
 
-def find_built(engine: Engine, toolchain: Toolchain, base: Image) -> str | None:
+def find_built(engine: DockerClient, toolchain: Toolchain, base: Image) -> str | None:
     details = _inspect(engine, built_tag(toolchain, base))
     return details["Id"] if details else None
 
 
-def build(engine: Engine, toolchain: Toolchain, base: Image, again: bool = False) -> str:
+def build(engine: DockerClient, toolchain: Toolchain, base: Image, again: bool = False) -> str:
     """Build a toolchain's Dockerfile on `base`, unless that has been done, and return the image's id."""
     if not again and (image_id := find_built(engine, toolchain, base)):
         return image_id
@@ -133,7 +134,7 @@ def build(engine: Engine, toolchain: Toolchain, base: Image, again: bool = False
         return find_built(engine, toolchain, base) or tag
 
 
-def _build(engine: Engine, toolchain: Toolchain, base: Image, scratch: Path, again: bool) -> None:
+def _build(engine: DockerClient, toolchain: Toolchain, base: Image, scratch: Path, again: bool) -> None:
     context.write(toolchain, scratch)
     with tempfile.TemporaryFile(dir=scratch.parent) as archive, engine.explained(f"build {toolchain.name}"):
         with tarfile.open(fileobj=archive, mode="w", format=tarfile.GNU_FORMAT) as tar:
@@ -160,7 +161,7 @@ def _build(engine: Engine, toolchain: Toolchain, base: Image, scratch: Path, aga
                     progress.say(f"  {line}")
 
 
-def emulation_hint(engine: Engine) -> str:
+def emulation_hint(engine: DockerClient) -> str:
     """What to do if an amd64 image fails to start on an engine of another kind."""
     if engine.info["Architecture"] in ("x86_64", "amd64"):
         return ""
@@ -177,7 +178,7 @@ def _readable_by_all(entry: tarfile.TarInfo) -> tarfile.TarInfo:
     return entry
 
 
-def _inspect(engine: Engine, name: str) -> dict[str, Any] | None:
+def _inspect(engine: DockerClient, name: str) -> dict[str, Any] | None:
     with engine.explained(f"look for the image {name}"):
         try:
             details: dict[str, Any] = engine.api.inspect_image(name)
@@ -193,7 +194,7 @@ def _digests(reference: Reference, details: dict[str, Any]) -> list[str]:
 
 
 def _ask_registry(
-    engine: Engine, reference: Reference, local: dict[str, Any] | None, seconds: float
+    engine: DockerClient, reference: Reference, local: dict[str, Any] | None, seconds: float
 ) -> tuple[str | None, str]:
     """The digest of a tag, or why there is none."""
     if local and not reference.registry and len(_digests(reference, local)) == 1:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
-from enginesmith.runners.base import ENVIRONMENT, WORKERS, Job, Log, Outcome, Result, Runner
+from enginesmith.runners.base import ENVIRONMENT, WORKERS, Job, Log, Outcome, Runner
 from enginesmith.toolchains import Toolchain, environment
 
 
@@ -39,7 +39,7 @@ class LocalRunner(Runner):
                     process.kill()
             return Outcome(status, reply.read_bytes(), log.tail)
 
-    def call(self, function: Callable[..., Result], *arguments: Any, writes: Path) -> Result:
+    def call[Result](self, function: Callable[..., Result], *arguments: Any, writes: Path) -> Result:
         return function(*arguments)
 
     def resolve(self, toolchain: Toolchain) -> None:

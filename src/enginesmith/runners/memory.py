@@ -8,8 +8,8 @@ import contextlib
 import threading
 from collections.abc import Iterator
 
-from enginesmith.errors import HostError
-from enginesmith.runners.engine import ANSWER_SECONDS, Engine
+from enginesmith.base.errors import HostError
+from enginesmith.runners.docker_client import ANSWER_SECONDS, DockerClient
 
 LOOK_EVERY_SECONDS = 2
 LOOKS_TO_BE_SURE = 3
@@ -17,7 +17,7 @@ ROOM_FOR_CODE = 64 << 20
 FAULTS_PER_LOOK = 300
 
 
-def exhausted(engine: Engine) -> HostError:
+def exhausted(engine: DockerClient) -> HostError:
     return HostError(
         f"The container ran out of memory at its limit of {engine.memory_limit >> 20} MiB. Raise the limit with "
         f"ENGINESMITH_MEMORY, such as 8g; the engine has {engine.info['MemTotal'] >> 20} MiB."
@@ -25,7 +25,7 @@ def exhausted(engine: Engine) -> HostError:
 
 
 @contextlib.contextmanager
-def watched(engine: Engine, container: str) -> Iterator[threading.Event]:
+def watched(engine: DockerClient, container: str) -> Iterator[threading.Event]:
     """Kill the container if it starves. The yielded event says that it did."""
     starved, finished = threading.Event(), threading.Event()
 

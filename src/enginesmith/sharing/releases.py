@@ -4,11 +4,16 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from enginesmith.errors import ModelError, UsageError, suggest
-from enginesmith.pipeline import artifacts, portable, report
-from enginesmith.pipeline.artifacts import Manifest
+from enginesmith.base import portable
+from enginesmith.base.errors import ModelError, UsageError, suggest
+from enginesmith.contract.records import (
+    JsonObject,
+)
+from enginesmith.results import folder as artifacts
+from enginesmith.results import report
+from enginesmith.results.folder import Manifest
 from enginesmith.sharing import schema
-from enginesmith.sharing.repository import Json, Repository, cut, encode, sha256
+from enginesmith.sharing.repository import Repository, cut, encode, sha256
 
 INDEX = "index.json"  # a web server cannot be asked for a listing
 LATEST = "latest"
@@ -16,7 +21,7 @@ LATEST = "latest"
 
 class Release(NamedTuple):
     digest: str
-    package: Json
+    package: JsonObject
 
     @property
     def manifest(self) -> Manifest:
@@ -30,7 +35,7 @@ def check_version(version: str) -> str:
     return version
 
 
-def publish(repository: Repository, folder: Path, manifest: Manifest, version: str | None) -> Json:
+def publish(repository: Repository, folder: Path, manifest: Manifest, version: str | None) -> JsonObject:
     """Upload what the manifest lists. Without a version, the start of the release's digest is one."""
     manifest = manifest | {"engines": [record for record in manifest["engines"] if "error" not in record]}
     name, digests = manifest["name"], artifacts.listed(manifest)
@@ -92,7 +97,7 @@ def download(repository: Repository, release: Release, manifest: Manifest, path:
     folder.refuse_to_replace(manifest)
 
     def fetch(name: str, digest: str) -> Path:
-        def make(entry: Path) -> Json:
+        def make(entry: Path) -> JsonObject:
             repository.receive(release.package, digest, entry / "file", name)
             return {}
 

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import quote, unquote, urlsplit
 
-from enginesmith import files, urls
-from enginesmith.errors import EnginesmithError, HostError, UsageError
+from enginesmith.base import files, urls
+from enginesmith.base.errors import EnginesmithError, HostError, UsageError
 
 FORMS = "a folder, s3://BUCKET/PATH, sftp://USER@HOST/PATH or, to download, an http:// or https:// address"
 Result = TypeVar("Result")
@@ -70,7 +70,7 @@ class Web(Remote):
             raise UsageError("The address has a password with a bare /, ? or # in it. Write those as %2F, %3F and %23.")
 
     def read(self, name: str, limit: int, partial: Path | None = None) -> bytes | None:
-        from enginesmith.pipeline import download
+        from enginesmith.store import download
 
         url = f"{self.base.rstrip('/')}/{quote(name)}{f'?{self.query}' if self.query else ''}"
         with tempfile.TemporaryDirectory(prefix="enginesmith-") as scratch:

@@ -11,17 +11,18 @@ from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import pydantic
 
-from enginesmith import progress
-from enginesmith.errors import HostError, ModelError, UsageError
-from enginesmith.pipeline.store import Store
+from enginesmith.base import progress
+from enginesmith.base.errors import HostError, ModelError, UsageError
+from enginesmith.contract.records import (
+    JsonObject,
+)
 from enginesmith.sharing import remotes, schema
 from enginesmith.sharing.schema import FORMAT
+from enginesmith.store.cache import Store
 
-Json = dict[str, Any]
 MAX_DOCUMENT_BYTES = 16 << 20
 REPAIR = "Publish the same build again to repair it."
 
@@ -43,11 +44,11 @@ def sha256(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
-def encode(document: Json) -> bytes:
+def encode(document: JsonObject) -> bytes:
     return json.dumps({"format": FORMAT, **document}, indent=1).encode() + b"\n"
 
 
-def cut(sources: Mapping[str, Path], digests: Mapping[str, str]) -> Json:
+def cut(sources: Mapping[str, Path], digests: Mapping[str, str]) -> JsonObject:
     """The `contents` of a package of these files, which must have these digests."""
     contents = {}
     for name, path in sources.items():
@@ -70,7 +71,7 @@ class Repository:
         if not self.remote.is_writable:
             raise UsageError(f"{self.shown} can only be read. Give the folder, bucket or SFTP path that it serves.")
 
-    def document(self, name: str, model: type[schema.Document]) -> Json | None:
+    def document(self, name: str, model: type[schema.Document]) -> JsonObject | None:
         content = self.remote.read(name, MAX_DOCUMENT_BYTES)
         return None if content is None else self.decode(content, name, model)
 
@@ -82,16 +83,16 @@ class Repository:
     def point(self, name: str, digest: str, replace: bool = True) -> None:
         self.remote.write(name, encode({"digest": digest}), replace)
 
-    def package(self, digest: str, model: type[schema.Package]) -> Json:
+    def package(self, digest: str, model: type[schema.Package]) -> JsonObject:
         try:
             content = self._blob(digest, MAX_DOCUMENT_BYTES, "The list of files")
         except _Missing:
             raise HostError(f"{self.shown} has no sha256:{digest}. Check the digest, or publish it again.") from None
         return self.decode(content, _place(digest), model)
 
-    def decode(self, content: bytes, name: str, model: type[schema.Document]) -> Json:
+    def decode(self, content: bytes, name: str, model: type[schema.Document]) -> JsonObject:
         try:
-            document: Json = json.loads(content)
+            document: JsonObject = json.loads(content)
             if (version := schema.Document.model_validate(document).format) > FORMAT:
                 raise UsageError(
                     f"{name} in {self.shown} is in format {version}, and this release reads format {FORMAT}. "
@@ -106,7 +107,7 @@ class Repository:
             cause = "it is not JSON"
         raise ModelError(f"{name} in {self.shown} is refused: {cause}. Check the address, and who writes there.")
 
-    def send(self, package: Json, sources: Mapping[str, Path], digests: Mapping[str, str], label: str) -> int:
+    def send(self, package: JsonObject, sources: Mapping[str, Path], digests: Mapping[str, str], label: str) -> int:
         """Upload a package's files and then the package. Returns how many of the files' bytes were not there yet."""
         sent, contents = 0, package["contents"]
         with progress.transfer(label, sum(content["size"] for content in contents.values())) as advance:
@@ -121,7 +122,7 @@ class Repository:
             self._keep(encode(package), sha256(encode(package)))
         return sent
 
-    def receive(self, package: Json, digest: str, destination: Path, name: str) -> None:
+    def receive(self, package: JsonObject, digest: str, destination: Path, name: str) -> None:
         """Download one of a package's files into the store, going on from whatever an earlier try left."""
         if not (content := package["contents"].get(digest)):
             raise ModelError(f"{self.shown} lists {name} with no content. Check who writes there.")

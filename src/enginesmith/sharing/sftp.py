@@ -12,7 +12,7 @@ from typing import Any, cast
 import paramiko
 from fsspec.implementations.sftp import SFTPFileSystem
 
-from enginesmith.errors import HostError
+from enginesmith.base.errors import HostError
 from enginesmith.targets.ssh import OPTIONS
 
 

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from enginesmith import paths, urls
-from enginesmith.errors import EnginesmithError, HostError, UsageError, suggest
+from enginesmith.base import paths, urls
+from enginesmith.base.errors import EnginesmithError, HostError, UsageError, suggest
 from enginesmith.targets.base import Target
 
 FILE = "targets.yaml"

@@ -9,25 +9,16 @@ from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
-from enginesmith import paths, progress
-from enginesmith.errors import EnginesmithError, HostError, ModelError, UsageError
-from enginesmith.workers.target.faults import Fault
+from enginesmith.base import paths, progress
+from enginesmith.base.errors import ERRORS, EnginesmithError, HostError
+from enginesmith.contract.faults import Fault
+from enginesmith.contract.records import (
+    JsonObject,
+)
 
-Json = dict[str, Any]
-
-WORKER = paths.PACKAGE / "workers" / "target"
-ERRORS = {kind.status: kind for kind in (ModelError, UsageError, HostError)}
 LOG = "log.txt"
 NOT_WORTH_ADDING = "memory", "plugin-twice", "earlier-error"  # the worker names the first, and the others are no causes
-# Arguments for Python, to be followed by the folder that holds the worker's, and a request file.
-RUN_ONCE = (
-    "-B",
-    "-c",
-    "import sys; sys.path = [sys.argv[1]] + [p for p in sys.path if p]; "
-    "from target import agent; agent.once(sys.argv[2])",
-)
 
 
 class JobError(HostError):
@@ -63,38 +54,38 @@ class Target(ABC):
         if text:
             progress.say(f"{self.name}: {text}")
 
-    def probe(self) -> Json:
+    def probe(self) -> JsonObject:
         """The facts about the machine. See the worker's `probe`."""
         with tempfile.TemporaryDirectory(prefix="enginesmith-") as out:
             return self.run({"task": "probe"}, {}, Path(out))
 
-    def recall(self) -> Json:
+    def recall(self) -> JsonObject:
         """Like `probe`, but what changes from minute to minute may be out of date."""
         return self.probe()
 
-    def run(self, job: Json, files: Mapping[str, Path], out: Path) -> Json:
+    def run(self, job: JsonObject, files: Mapping[str, Path], out: Path) -> JsonObject:
         """Do a job and return its result. What it writes is put in `out`; a failure's log is kept."""
         if self.closed:
             raise HostError("The build was stopped. Run the command again.")
         outcome = self.execute(job | {"libraries": self.libraries}, files, out)
         if "error" in outcome:
             raise self._failure(outcome, out / LOG)
-        result: Json = outcome["result"]
+        result: JsonObject = outcome["result"]
         return result
 
     @abstractmethod
-    def execute(self, job: Json, files: Mapping[str, Path], out: Path) -> Json:
+    def execute(self, job: JsonObject, files: Mapping[str, Path], out: Path) -> JsonObject:
         """The job's outcome, as the worker's supervisor gives it."""
 
     def close(self) -> None:
         """Stop talking to the target. Any thread may call this."""
         self.closed = True
 
-    def _failure(self, outcome: Json, log: Path) -> EnginesmithError:
+    def _failure(self, outcome: JsonObject, log: Path) -> EnginesmithError:
         message = outcome["error"]
         if log.is_file() and log.stat().st_size:
-            from enginesmith.checks import logs
-            from enginesmith.pipeline.store import copy_file
+            from enginesmith.base.files import copy_file
+            from enginesmith.targets import diagnosis as logs
 
             kept = paths.cache_dir() / "logs" / f"{self.slug}.log"
             copy_file(log, kept)
@@ -110,7 +101,7 @@ class Listener:
 
     def __init__(self, say: Callable[[str], None]) -> None:
         self.say = say
-        self._outcome: Json = {}
+        self._outcome: JsonObject = {}
         self._other: deque[str] = deque(maxlen=3)
 
     def hear(self, line: bytes) -> None:
@@ -121,7 +112,7 @@ class Listener:
         elif line.strip():
             self._other.append(line.decode(errors="replace").strip())
 
-    def outcome(self, python: str, status: int) -> Json:
+    def outcome(self, python: str, status: int) -> JsonObject:
         if not self._outcome:
             said = " / ".join(self._other) or "nothing"
             raise HostError(f"{python} ended with status {status} and said: {said}. Name a Python 3.6 or newer.")

@@ -9,9 +9,12 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import IO, Any, cast
 
-from enginesmith.errors import HostError
-from enginesmith.targets.base import ERRORS, WORKER, Json
-from enginesmith.workers.target.agent import GREETING
+from enginesmith.base.errors import ERRORS, HostError
+from enginesmith.contract.records import (
+    JsonObject,
+)
+from enginesmith.contract.transport import GREETING
+from enginesmith.targets import worker
 
 BLOCK = 1 << 20
 SSH_FAILED, NOT_FOUND = 255, 127
@@ -27,18 +30,19 @@ import importlib.util
 
 class Memory:
     def find_spec(self, name, path=None, target=None):
-        if name in SOURCES:
-            return importlib.util.spec_from_loader(name, self, is_package="." not in name)
+        if name in SOURCES or name + ".__init__" in SOURCES:
+            return importlib.util.spec_from_loader(name, self, is_package=name not in SOURCES)
     def create_module(self, spec):
         return None
     def exec_module(self, module):
-        exec(compile(SOURCES[module.__name__], module.__name__, "exec"), vars(module))
+        name = module.__name__
+        exec(compile(SOURCES.get(name) or SOURCES[name + ".__init__"], name, "exec"), vars(module))
 
 sys.meta_path.insert(0, Memory())
 """
 SERVE = """
 exec(IMPORTER)
-from enginesmith_target import agent, supervisor
+from enginesmith_target.workers.target import agent, supervisor
 supervisor.importer = IMPORTER
 agent.serve()
 """
@@ -76,17 +80,16 @@ class Connection:
 
     def greet(self) -> None:
         """Start the worker. Whatever the login shell prints first is skipped."""
-        sources = {
-            f"enginesmith_target.{path.stem}".removesuffix(".__init__"): path.read_text("utf-8")
-            for path in WORKER.glob("*.py")
-        }
+        sources = {name.removesuffix(".py").replace("/", "."): code.decode() for name, code in worker.sources().items()}
         importer = f"SOURCES = {sources!a}\n{LOADER}"
         with contextlib.suppress(Dropped):
             self._write([json.dumps(f"IMPORTER = {importer!a}\n{SERVE}").encode() + b"\n"])
         if not any(line.strip() == GREETING.encode() for line in self._from):
             raise HostError(self._diagnosis())
 
-    def ask(self, request: Json, content: Iterable[bytes] = (), say: Callable[[str], None] = lambda _: None) -> Any:
+    def ask(
+        self, request: JsonObject, content: Iterable[bytes] = (), say: Callable[[str], None] = lambda _: None
+    ) -> Any:
         self._write([json.dumps(request).encode() + b"\n"])
         self._write(content)
         while (line := self._from.readline()).endswith(b"\n"):

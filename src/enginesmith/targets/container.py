@@ -7,10 +7,15 @@ from functools import cached_property
 from pathlib import Path
 
 from enginesmith import toolchains
-from enginesmith.errors import HostError
+from enginesmith.base.errors import HostError
+from enginesmith.contract.records import (
+    JsonObject,
+)
+from enginesmith.runners.base import worker_folders
 from enginesmith.runners.docker import DockerRunner, interpreter
-from enginesmith.runners.engine import PLATFORM, Unreachable
-from enginesmith.targets.base import RUN_ONCE, WORKER, Json, Listener, Target
+from enginesmith.runners.docker_client import PLATFORM, Unreachable
+from enginesmith.targets.base import Listener, Target
+from enginesmith.targets.worker import RUN_ONCE
 from enginesmith.toolchains.references import Reference
 
 
@@ -47,14 +52,14 @@ class Container(Target):
         image = images.obtain(engine, self.reference, platform=None)
         return image.id, str(image.source)
 
-    def probe(self) -> Json:
+    def probe(self) -> JsonObject:
         facts = {"image": self._image[1]}
         if self.toolchain:
             self.runner.versions(self.toolchain)  # which fails unless they are the pinned ones
             facts["toolchain"] = self.toolchain.name
         return super().probe() | facts
 
-    def execute(self, job: Json, files: Mapping[str, Path], out: Path) -> Json:
+    def execute(self, job: JsonObject, files: Mapping[str, Path], out: Path) -> JsonObject:
         image = self._image[0]
         from enginesmith.runners import containers
 
@@ -66,7 +71,7 @@ class Container(Target):
             command = containers.Command(
                 image,
                 [self.python, *RUN_ONCE, f"{root}/code", f"{root}/request.json"],
-                {"code/target": WORKER, "request.json": request, **{f"in/{role}": files[role] for role in files}},
+                {**worker_folders("code"), "request.json": request, **{f"in/{role}": files[role] for role in files}},
                 {"out": out},
                 self.environment | {"NVIDIA_DRIVER_CAPABILITIES": "compute,utility"},
                 gpu=True,

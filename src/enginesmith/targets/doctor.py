@@ -1,11 +1,12 @@
 """A target's facts in words, and what is wrong with it."""
 
 from collections.abc import Iterator
-from typing import Any
 
-from enginesmith.workers.target import platforms, preflight, releases
-
-Json = dict[str, Any]
+from enginesmith.contract import platforms, preflight, releases
+from enginesmith.contract.records import (
+    JsonObject,
+    TargetFacts,
+)
 
 GB = 1 << 30
 SMALL_BOARD, ENOUGH_SWAP, ENOUGH_DISK, ENOUGH_MEMORY = 6 * GB, 3.5 * GB, GB, 1.5 * GB
@@ -21,17 +22,17 @@ FAMILIES = {
 }
 
 
-def errors(facts: Json) -> list[str]:
+def errors(facts: TargetFacts) -> list[str]:
     """What stops every build. Each ends in its fix."""
     too_old = preflight.refuse_format(facts, "onnx") and preflight.refuse_format(facts, "uff")
     return list(dict.fromkeys(filter(None, [too_old, *facts["problems"]])))
 
 
-def _formats(facts: Json) -> list[str]:
+def _formats(facts: TargetFacts) -> list[str]:
     return [name for name in ("uff", "onnx") if facts["tensorrt"] and not preflight.refuse_format(facts, name)]
 
 
-def warnings(facts: Json) -> Iterator[str]:
+def warnings(facts: TargetFacts) -> Iterator[str]:
     """What stops some builds, or slows the engine."""
     memory, mode, clocks = facts["memory"], facts["power_mode"], facts["clocks"]
     if _formats(facts) == ["onnx"]:
@@ -65,7 +66,7 @@ def warnings(facts: Json) -> Iterator[str]:
         yield "This TensorRT has no timing cache, so its engines cannot be rebuilt byte for byte. JetPack 4.6 has one."
 
 
-def describe(facts: Json) -> dict[str, str]:
+def describe(facts: TargetFacts) -> dict[str, str]:
     jetson, gpu, memory, mode = facts["jetson"], facts["gpu"], facts["memory"], facts["power_mode"]
     rows = {
         "board": f"{jetson['model'] or 'Jetson'} ({jetson['chip'] or 'chip unknown'})" if jetson else "not a Jetson"
@@ -92,7 +93,7 @@ def describe(facts: Json) -> dict[str, str]:
     }
 
 
-def describe_power(mode: Json | None, clocks: Json) -> str:
+def describe_power(mode: JsonObject | None, clocks: JsonObject) -> str:
     parts = [f"{mode['name'] or 'mode'} ({mode['id']})" if mode else "none"]
     if clocks["gpu_mhz"]:
         parts.append(f"GPU at {clocks['gpu_mhz']} of {clocks['gpu_max_mhz']} MHz")

@@ -12,10 +12,14 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from enginesmith import files, paths
-from enginesmith.errors import HostError
-from enginesmith.pipeline.store import code_version, fingerprint
-from enginesmith.targets.base import RUN_ONCE, WORKER, Json, Listener, Target
+from enginesmith.base import files, paths
+from enginesmith.base.errors import HostError
+from enginesmith.contract.records import (
+    JsonObject,
+)
+from enginesmith.store.cache import code_version, fingerprint
+from enginesmith.targets.base import Listener, Target
+from enginesmith.targets.worker import RUN_ONCE
 
 if TYPE_CHECKING:
     import subprocess
@@ -49,7 +53,7 @@ class Local(Target):
         self.python = os.path.expanduser(python or os.environ.get(SETTING) or _python_with_tensorrt() or sys.executable)
         self._process: subprocess.Popen[bytes] | None = None
 
-    def recall(self) -> Json:
+    def recall(self) -> JsonObject:
         """Loading TensorRT takes seconds, so the facts are kept until a restart or a change to what they rest on."""
         program, boot = shutil.which(self.python), Path("/proc/sys/kernel/random/boot_id")
         if self.libraries or not program or not boot.exists():
@@ -58,7 +62,7 @@ class Local(Target):
         key = fingerprint([program, _stamp(program), boot.read_text(), settings, code_version()])
         note = paths.cache_dir() / "local-target.json"
         try:
-            known: Json = json.loads(note.read_bytes())[key]
+            known: JsonObject = json.loads(note.read_bytes())[key]
             if all(_stamp(path) == stamp for path, stamp in known["loaded"].items()):
                 return known
         except (OSError, ValueError, KeyError):
@@ -69,7 +73,7 @@ class Local(Target):
                 file.write(json.dumps({key: facts}).encode())
         return facts
 
-    def execute(self, job: Json, files: Mapping[str, Path], out: Path) -> Json:
+    def execute(self, job: JsonObject, files: Mapping[str, Path], out: Path) -> JsonObject:
         import subprocess
 
         listener = Listener(self.say)
@@ -80,7 +84,7 @@ class Local(Target):
             job = job | {"folder": str(paths.cache_dir())}
             sent = {role: str(path.absolute()) for role, path in files.items()}
             request.write_text(json.dumps({"job": job, "files": sent, "out": str(made)}))
-            words = [self.python, *RUN_ONCE, str(WORKER.parent), str(request)]
+            words = [self.python, *RUN_ONCE, str(paths.PACKAGE), str(request)]
             try:
                 process = subprocess.Popen(
                     words, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
-from enginesmith import documents
+from enginesmith.base import documents
 from enginesmith.recipe.fields import Section, Text
 
 

@@ -8,11 +8,15 @@ from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import unquote, urlsplit
 
-from enginesmith import files as local_files
-from enginesmith import progress
-from enginesmith.errors import HostError, UsageError
-from enginesmith.pipeline.store import Store, code_version, fingerprint
-from enginesmith.targets.base import ERRORS, Json, Target
+from enginesmith.base import files as local_files
+from enginesmith.base import progress
+from enginesmith.base.errors import ERRORS, HostError, UsageError
+from enginesmith.contract.records import (
+    JsonObject,
+    TargetFacts,
+)
+from enginesmith.store.cache import Store, code_version, fingerprint
+from enginesmith.targets.base import Target
 from enginesmith.targets.connection import BLOCK, Connection, Dropped
 
 Result = TypeVar("Result")
@@ -43,17 +47,17 @@ class Ssh(Target):
         self._connection: Connection | None = None
         self._has_connected = False
 
-    def probe(self) -> Json:
+    def probe(self) -> JsonObject:
         job = {"task": "probe", "libraries": self.libraries}
-        facts: Json = self._retrying(lambda: self._ask("probe", job=job))
+        facts: TargetFacts = self._retrying(lambda: self._ask("probe", job=job))
         return facts
 
-    def execute(self, job: Json, files: Mapping[str, Path], out: Path) -> Json:
+    def execute(self, job: JsonObject, files: Mapping[str, Path], out: Path) -> JsonObject:
         digests = {role: Store().digest(path) for role, path in files.items()}
         key = fingerprint([job, digests, code_version()])
         has_started = False
 
-        def carry_on() -> Json:
+        def carry_on() -> JsonObject:
             nonlocal has_started
             # Never a second start: a build that takes the board down would be repeated without end.
             if has_started or self._ask("has_job", arguments=[key]):
@@ -62,7 +66,7 @@ class Ssh(Target):
                 self._send({digests[role]: (role, path) for role, path in files.items()})
                 self._ask("start", arguments=[key, job, digests])
             has_started = True
-            outcome: Json = self._ask("follow", key=key)
+            outcome: JsonObject = self._ask("follow", key=key)
             for name, (sha256, size) in outcome.get("files", {}).items():
                 self._fetch(out / Path(name).name, sha256, size, key)
             return outcome

@@ -9,8 +9,9 @@ import os
 import signal
 import sys
 
-from enginesmith import __version__, urls
-from enginesmith.errors import EnginesmithError, HostError, UsageError, suggest
+from enginesmith import __version__
+from enginesmith.base import urls
+from enginesmith.base.errors import EnginesmithError, HostError, UsageError, suggest
 from enginesmith.tasks.command import Task, registry, report, reported
 
 # Searched in this order and imported only as far as needed. None imports anything heavy at its top.

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
 
-from enginesmith.errors import UsageError, suggest
+from enginesmith.base.errors import UsageError, suggest
+from enginesmith.contract.records import (
+    EngineRecord,
+    JsonObject,
+)
 from enginesmith.tasks.command import report, task
-
-Json = dict[str, Any]
 
 SECONDS_HELP = "how long to sample each latency (default: 2)"
 MOST_SECONDS, LARGEST_BATCH = 600, 4096
@@ -38,7 +39,7 @@ def bench(
 
     The table is printed. JSON and a plot go to OUT/NAME/bench.
     """
-    from enginesmith.pipeline import benchmark
+    from enginesmith.engines import benchmark
     from enginesmith.pipeline.build import Build
 
     batches, precisions = _batches(batch), _precisions(precision)
@@ -72,7 +73,7 @@ def tune(
 
     From then on, `build` and `bundle` use those settings for that GPU and TensorRT.
     """
-    from enginesmith.pipeline import engine, tuning
+    from enginesmith.engines import stage, tuning
     from enginesmith.pipeline.build import Build
 
     if goal.lower() not in ("latency", "throughput"):
@@ -85,7 +86,7 @@ def tune(
     build.run("onnx")
     records = tuning.tune(build, target, batches, fallback_builds, seconds)
     caution = [] if "samples" in build.recipe["engine"] else [MADE_UP]
-    _finish(records, lambda record: [*_describe_tuning(record), engine.describe(record, build.folder), *caution], json)
+    _finish(records, lambda record: [*_describe_tuning(record), stage.describe(record, build.folder), *caution], json)
 
 
 def _words(values: Sequence[str]) -> list[str]:
@@ -100,7 +101,7 @@ def _batches(values: Sequence[str]) -> list[int]:
 
 
 def _precisions(values: Sequence[str]) -> list[str]:
-    from enginesmith.workers.target.settings import PRECISIONS
+    from enginesmith.contract.settings import PRECISIONS
 
     for word in _words(values):
         if word not in PRECISIONS:
@@ -110,23 +111,23 @@ def _precisions(values: Sequence[str]) -> list[str]:
 
 
 def _check(seconds: float, targets: Sequence[str]) -> None:
-    from enginesmith.errors import HostError
-    from enginesmith.pipeline import engine
+    from enginesmith.base.errors import HostError
+    from enginesmith.engines import stage
     from enginesmith.tasks.build import HOW_TO_GET_AN_ENGINE
 
     if not 0 <= seconds <= MOST_SECONDS:
         raise UsageError(f"--seconds is {seconds}. Give a number from 0 to {MOST_SECONDS}.")
-    if not targets and (obstacle := engine.local_available()):
+    if not targets and (obstacle := stage.local_available()):
         raise HostError(f"No engine can be timed: {obstacle}. {HOW_TO_GET_AN_ENGINE}")
 
 
-def _finish(records: list[Json], describe: Callable[[Json], Iterable[str]], as_json: bool) -> None:
-    from enginesmith.pipeline import engine
+def _finish(records: list[EngineRecord], describe: Callable[[JsonObject], Iterable[str]], as_json: bool) -> None:
+    from enginesmith.engines import stage
 
     lines = [line for record in records if "error" not in record for line in describe(record)]
     if lines:
         report({"targets": records}, "\n".join(lines), as_json)
-    engine.raise_failures(records)
+    stage.raise_failures(records)
 
 
 def _table(rows: list[list[str]], text_columns: int) -> list[str]:
@@ -140,8 +141,8 @@ def _table(rows: list[list[str]], text_columns: int) -> list[str]:
     ]
 
 
-def _describe_bench(result: Json) -> Iterable[str]:
-    from enginesmith.pipeline import plot
+def _describe_bench(result: JsonObject) -> Iterable[str]:
+    from enginesmith.results import plot
     from enginesmith.targets.doctor import describe_power
 
     yield "{}: {gpu}, TensorRT {tensorrt}. Times are in ms.".format(result["target"], **result["platform"])
@@ -174,7 +175,7 @@ def _describe_bench(result: Json) -> Iterable[str]:
     yield from ("", *result["paths"])
 
 
-def _describe_tuning(record: Json) -> Iterable[str]:
+def _describe_tuning(record: EngineRecord) -> Iterable[str]:
     tuning = record["tuning"]
     rows = [["precision", "batch", "in FP32", "rewrites", "enqueue", "CUDA graph", "per image"]]
     rejected = []

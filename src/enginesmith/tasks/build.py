@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from enginesmith.errors import HostError
+from enginesmith.base.errors import HostError
 from enginesmith.tasks.command import report, task
 
 if TYPE_CHECKING:
@@ -68,7 +68,8 @@ for _stage, _summary in STAGE_TASKS.items():
 
 
 def _run(job: "Build", until: str, targets: Sequence[str], as_json: bool, needs_engine: bool) -> None:
-    from enginesmith.pipeline import engine, verify
+    from enginesmith.engines import stage as engine
+    from enginesmith.evaluation import verify
 
     obstacle = engine.local_available() if until == "engine" and not targets else None
     if obstacle and needs_engine:
@@ -99,8 +100,8 @@ def _run(job: "Build", until: str, targets: Sequence[str], as_json: bool, needs_
 
 
 def _describe(job: "Build", manifest: dict[str, Any]) -> list[str]:
-    from enginesmith.pipeline.artifacts import MANIFEST
-    from enginesmith.pipeline.report import FILE
+    from enginesmith.results.folder import MANIFEST
+    from enginesmith.results.report import FILE
     from enginesmith.tasks.convert import describe_tensors
 
     counts = {"model.uff": manifest.get("nodes"), "model.onnx": manifest.get("onnx", {}).get("nodes")}

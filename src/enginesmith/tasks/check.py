@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from enginesmith import files
-from enginesmith.errors import ModelError, UsageError
+from enginesmith.base import files
+from enginesmith.base.errors import ModelError, UsageError
 from enginesmith.tasks.command import report, task
 from enginesmith.tasks.convert import parse_inputs
 
 if TYPE_CHECKING:
     from enginesmith.checks.platform import Platform
-    from enginesmith.checks.subject import Subject
+    from enginesmith.sources.model_file import ModelFile
 
 MODEL = "a .uff from any converter, a frozen .pb, an .h5 or a Caffe .prototxt"
 HELP = {
@@ -46,25 +46,25 @@ def check(
     json: bool = False,
 ) -> None:
     """Name the faults that would stop a model from building or being right, without running it."""
-    from enginesmith.checks import coverage, repair, wording
+    from enginesmith.checks import coverage, formatting, repair
     from enginesmith.checks.findings import errors
 
     subject = _subject(file, input, output, with_, weights)
     repaired = _repair_path(fix, subject) if fix else None
     platform = _platform(tensorrt, jetpack, target)
     checked = subject.check(platform)
-    result, lines = wording.result(checked), [wording.text(checked, f"{file} on {platform}")]
+    result, lines = formatting.result(checked), [formatting.text(checked, f"{file} on {platform}")]
     left = errors(checked.findings)
     if repaired:
         after = coverage.complete(repair.repair(checked, subject.request, platform, repaired), subject, platform)
         left = errors(after.findings)
-        result["fix"] = {"path": None if left else repaired, **wording.result(after)}
+        result["fix"] = {"path": None if left else repaired, **formatting.result(after)}
         lines += [
             "",
             *(
-                ["These could not be mended:", *wording.paragraphs(left)]
+                ["These could not be mended:", *formatting.paragraphs(left)]
                 if left
-                else [wording.text(after, f"Wrote {fix}")]
+                else [formatting.text(after, f"Wrote {fix}")]
             ),
         ]
     report({"tensorrt": platform.tensorrt, **result}, "\n".join(lines), json)
@@ -91,8 +91,8 @@ def inspect(
     json: bool = False,
 ) -> None:
     """Show a model's inputs, outputs, ops, plugins, parameters and shapes."""
-    from enginesmith.survey import picture as drawing
-    from enginesmith.survey import summary
+    from enginesmith.inspection import picture as drawing
+    from enginesmith.inspection import summary
 
     if depth < 1 or (picture and not picture.lower().endswith(".svg")):
         raise UsageError("--depth must be 1 or more." if depth < 1 else "The picture is SVG. End its name in .svg.")
@@ -109,7 +109,7 @@ def diff(a: str, b: str, *, with_: Sequence[str] = (), json: bool = False) -> No
 
     Models in different formats are compared as UFF.
     """
-    from enginesmith.survey import difference
+    from enginesmith.inspection import difference
 
     if len(with_) > 2:
         raise UsageError("--with is for two models. Give it once for both, or once for each.")
@@ -131,14 +131,14 @@ def diff(a: str, b: str, *, with_: Sequence[str] = (), json: bool = False) -> No
 @task(log="a log from TensorRT, trtexec or a converter; - is standard input")
 def explain(log: str, *, json: bool = False) -> None:
     """Find the first real cause in a log, and its fix. The exit status is 1 if the cause is not known."""
-    from enginesmith.checks import logs
+    from enginesmith.targets import diagnosis
 
     content = sys.stdin.buffer.read(LARGEST_LOG + 1) if log == "-" else files.map_file(_path(log))
     if len(content) > LARGEST_LOG:
         raise UsageError(f"The log is larger than {LARGEST_LOG >> 20} MB. Give its last part, with `tail`.")
     if bytes(content[:2]) in (b"\xff\xfe", b"\xfe\xff"):
         raise UsageError("The log is UTF-16, as PowerShell's > writes it. Save it as UTF-8.")
-    found = logs.explain(str(content, "utf-8-sig", "replace"))
+    found = diagnosis.explain(str(content, "utf-8-sig", "replace"))
     lines = [f"line {found.line_number}: {found.line}"] if found.line else []
     lines += [f"Cause{f' [{found.code}]' if found.code else ''}: {found.cause}", f"Fix: {found.fix}"]
     report(found._asdict(), "\n".join(lines), json)
@@ -156,9 +156,9 @@ def _subject(
     outputs: Sequence[str] = (),
     companion: str | None = None,
     weights: str | None = None,
-) -> "Subject":
-    from enginesmith.checks.subject import Subject
-    from enginesmith.conversion import Request
+) -> "ModelFile":
+    from enginesmith.graph.request import Request
+    from enginesmith.sources.model_file import ModelFile
 
     path, request = _path(file), Request(list(outputs), parse_inputs(inputs))
     if path.suffix.lower() in (".yaml", ".yml") or not (path.suffix or path.exists()):
@@ -167,10 +167,10 @@ def _subject(
         return checking.subject_of(file, weights, request)
     if weights:
         raise UsageError("--weights goes with a recipe. For a model's companion file, use --with.")
-    return Subject.of(path, request._replace(companion=_path(companion) if companion else None))
+    return ModelFile.of(path, request._replace(companion=_path(companion) if companion else None))
 
 
-def _repair_path(name: str, subject: "Subject") -> Path:
+def _repair_path(name: str, subject: "ModelFile") -> Path:
     path = _path(name)
     if subject.kind != "uff":
         raise UsageError("--fix repairs a .uff file. For other models, `convert` writes a right one.")

@@ -5,8 +5,8 @@ import inspect
 from collections.abc import Callable
 from typing import Any, NamedTuple, NoReturn, TypeVar
 
-from enginesmith import urls
-from enginesmith.errors import UsageError, suggest
+from enginesmith.base import urls
+from enginesmith.base.errors import UsageError, suggest
 
 Function = TypeVar("Function", bound=Callable[..., None])
 

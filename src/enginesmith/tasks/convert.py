@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from enginesmith.errors import UsageError
+from enginesmith.base.errors import UsageError
 from enginesmith.recipe import flags
 from enginesmith.tasks.command import report, task
 

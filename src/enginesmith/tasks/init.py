@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
-from enginesmith.errors import UsageError
+from enginesmith.base.errors import UsageError
 from enginesmith.recipe import flags
 from enginesmith.tasks.command import report, task
 from enginesmith.tasks.convert import parse_inputs
@@ -35,23 +35,23 @@ def init(
 
     The model is only read: none of its code runs. No file is overwritten.
     """
-    from enginesmith.conversion import Request
+    from enginesmith.base.urls import is_url
     from enginesmith.graph.boundary import spell
-    from enginesmith.recipe import drafting, writing
-    from enginesmith.urls import is_url
+    from enginesmith.graph.request import Request
+    from enginesmith.sources import drafting, recipe_text
 
     if is_url(model):
         raise UsageError("`init` reads a file on this machine. Download it, then put `url` for `path` in the recipe.")
     if seed is not None and not 0 <= seed < 2**32:
         raise UsageError(f"--seed is {seed}. Give a number from 0 to {2**32 - 1}.")
     source = Path(os.path.expanduser(model))
-    path = Path(os.path.expanduser(out)) if out else writing.default_path(source)
+    path = Path(os.path.expanduser(out)) if out else recipe_text.default_path(source)
     if path.suffix.lower() not in (".yaml", ".yml"):
         raise UsageError(f"--out names the recipe's file, and {path} is no such name. End it in .yaml.")
-    writing.require_free(path)
+    recipe_text.require_free(path)
     given = Request(list(dict.fromkeys(output)), parse_inputs(input), flags=flags.parse(flag))
     draft = drafting.draft(source, Path(os.path.expanduser(with_)) if with_ else None, given, seed)
-    writing.write(draft, given, path)
+    recipe_text.write(draft, given, path)
 
     outputs = given.outputs or draft.outputs
     found = {"source": draft.kind, "family": draft.family, "toolchain": draft.toolchain}

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from enginesmith.errors import ModelError
+from enginesmith.base.errors import ModelError
 from enginesmith.tasks.command import report, task
 
 

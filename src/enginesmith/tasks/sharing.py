@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from enginesmith.errors import ModelError, UsageError
+from enginesmith.base.errors import ModelError, UsageError
 from enginesmith.tasks.command import report, task
 
 HOW_TO_VERIFY = (
@@ -39,10 +39,12 @@ def publish(
     """
     import shlex
 
-    from enginesmith.pipeline import artifacts, engine, evidence
+    from enginesmith.engines import stage
     from enginesmith.pipeline.build import Build
-    from enginesmith.pipeline.store import Store
+    from enginesmith.results import evidence
+    from enginesmith.results import folder as artifacts
     from enginesmith.sharing import releases, repository
+    from enginesmith.store.cache import Store
 
     if version is not None and releases.check_version(version).lower() == releases.LATEST:
         raise UsageError(f"`{releases.LATEST}` always means the version that was published last. Give another.")
@@ -59,7 +61,7 @@ def publish(
             folder, manifest = build.folder, build.run("verify")
         if target and (unverified or all(each["passed"] is not False for each in manifest["verification"].values())):
             manifest = build.publish("engine", records := build.engines(target))
-            engine.raise_failures(records)
+            stage.raise_failures(records)
         if (doubt := evidence.doubt(manifest)) and not unverified:
             raise ModelError(f"Nothing was published. {doubt} {HOW_TO_VERIFY}")
         result = releases.publish(there, folder, manifest, version) | _standing(doubt)
@@ -96,10 +98,11 @@ def download(
     json: bool = False,
 ) -> None:
     """Download a published build into OUT/NAME, and check every byte. Nothing in it is run."""
-    from enginesmith.pipeline import artifacts, evidence
-    from enginesmith.pipeline.store import Store
     from enginesmith.recipe import loading
+    from enginesmith.results import evidence
+    from enginesmith.results import folder as artifacts
     from enginesmith.sharing import releases, repository
+    from enginesmith.store.cache import Store
 
     with repository.opened(url, Store()) as there:
         if list_:
@@ -113,9 +116,9 @@ def download(
         release = releases.find(there, recipe, version, digest)
         manifest = dict(release.manifest)
         if target:
-            from enginesmith.sharing import fitting
+            from enginesmith.sharing import engine_choice
 
-            chosen = [fitting.choose(manifest["engines"], name) for name in target]
+            chosen = [engine_choice.choose(manifest["engines"], name) for name in target]
             manifest["engines"] = [record for record in manifest["engines"] if record in chosen]
         if engines_only:
             if not manifest["engines"]:

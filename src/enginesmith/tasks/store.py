@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from enginesmith.errors import ModelError, UsageError
+from enginesmith.base.errors import ModelError, UsageError
 from enginesmith.tasks.command import report, task
 
 if TYPE_CHECKING:
-    from enginesmith.pipeline.upkeep import Item
+    from enginesmith.store.gc import Item
 
 
 @task()
@@ -15,8 +15,8 @@ def store(*, json: bool = False) -> None:
     """List what the store holds, by stage."""
     import time
 
-    from enginesmith.pipeline import upkeep
-    from enginesmith.pipeline.store import Store
+    from enginesmith.store import gc as upkeep
+    from enginesmith.store.cache import Store
 
     here = Store()
     found, lines = upkeep.items(here), []
@@ -34,9 +34,9 @@ def store_verify(*, json: bool = False) -> None:
 
     The exit status is 1 if there were any.
     """
-    from enginesmith import progress
-    from enginesmith.pipeline import upkeep
-    from enginesmith.pipeline.store import Store
+    from enginesmith.base import progress
+    from enginesmith.store import gc as upkeep
+    from enginesmith.store.cache import Store
 
     here = Store()
     found, damaged = [item for item in upkeep.items(here) if item.stage != "partial"], []
@@ -58,8 +58,8 @@ def store_verify(*, json: bool = False) -> None:
 )
 def store_prune(*, days: float = 30, max_gb: float | None = None, dry_run: bool = False, json: bool = False) -> None:
     """Remove old entries from the store. Results and toolchains stay."""
-    from enginesmith.pipeline import upkeep
-    from enginesmith.pipeline.store import Store
+    from enginesmith.store import gc as upkeep
+    from enginesmith.store.cache import Store
 
     if not (days >= 0 and (max_gb or 0) >= 0):
         raise UsageError("--days and --max-gb cannot be negative. Give 0 or more.")
@@ -78,16 +78,16 @@ def store_share(url: str, *, json: bool = False) -> None:
 
     A build uploads only those that it runs.
     """
-    from enginesmith.pipeline import upkeep
-    from enginesmith.pipeline.store import SHARED_STAGES, Store
-    from enginesmith.sharing import repository, stages
+    from enginesmith.sharing import repository, stage_cache
+    from enginesmith.store import gc as upkeep
+    from enginesmith.store.cache import SHARED_STAGES, Store
 
     here, shared, sent = Store(), [], 0
     with repository.opened(url, here) as there:
         there.require_writable()
         for item in upkeep.items(here):
             if item.stage in SHARED_STAGES and (entry := here.read(item.path, here.digest)):
-                sent += stages.upload(there, f"{item.stage}/{item.path.name}", entry)
+                sent += stage_cache.upload(there, f"{item.stage}/{item.path.name}", entry)
                 shared.append(item)
     report({"shared": _records(shared), "sent": sent}, f"Shared {_amount(shared)}; {sent / 1e6:.1f} MB were new.", json)
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from enginesmith.errors import EnginesmithError, UsageError
+from enginesmith.base.errors import EnginesmithError, UsageError
 from enginesmith.tasks.command import report, task
 
 
@@ -16,8 +16,8 @@ def doctor(*, target: Sequence[str] = (), json: bool = False) -> None:
     import textwrap
 
     from enginesmith import targets
+    from enginesmith.base.errors import ERRORS
     from enginesmith.targets import doctor
-    from enginesmith.targets.base import ERRORS
 
     with targets.opened(target) as found:
         probes = targets.each(lambda one: one.probe(), found, found)
@@ -64,7 +64,7 @@ def bundle(
     import re
     import shlex
 
-    from enginesmith.pipeline import bundle
+    from enginesmith.engines import bundle
     from enginesmith.pipeline.build import Build
 
     if tensorrt is not None and not re.fullmatch(r"[0-9]{1,2}(\.[0-9]{1,3}){0,3}", tensorrt):

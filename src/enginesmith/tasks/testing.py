@@ -3,8 +3,8 @@
 import os
 import sys
 
-from enginesmith import paths
-from enginesmith.errors import HostError
+from enginesmith.base import paths
+from enginesmith.base.errors import HostError
 from enginesmith.tasks.command import task
 
 NEEDED = ("onnx", "pytest", "tensorboard")  # the `test` extra

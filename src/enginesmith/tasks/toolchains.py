@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from enginesmith.errors import UsageError
+from enginesmith.base.errors import UsageError
 from enginesmith.tasks.command import report, task
 
 NAME = "a toolchain's name or folder (default: tf1.14-keras2.1.3)"
@@ -106,10 +106,10 @@ def toolchain_pull(name: str | None = None, *, json: bool = False) -> None:
     """Pull a toolchain's finished image, or else its base, and print the digest."""
     from enginesmith import toolchains
     from enginesmith.runners import images
-    from enginesmith.runners.engine import Engine
+    from enginesmith.runners.docker_client import DockerClient
 
     toolchain = toolchains.load(name or toolchains.DEFAULT)
-    image = images.pull(Engine(), toolchain.source)
+    image = images.pull(DockerClient(), toolchain.source)
     report({"name": toolchain.name, "image": str(image.source)}, str(image.source), json)
 
 

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from enginesmith.errors import ModelError, UsageError
+from enginesmith.base.errors import ModelError, UsageError
 from enginesmith.tasks.command import report, task
 
 
@@ -26,9 +26,9 @@ def verify(
 
     The original runs in its toolchain, and the converted graphs in onnxruntime.
     """
-    from enginesmith.pipeline import evidence
-    from enginesmith.pipeline import verify as stage
+    from enginesmith.evaluation import verify as stage
     from enginesmith.pipeline.build import Build
+    from enginesmith.results import evidence
 
     build = Build(recipe, weights, runner, converter, out)
     if samples:

@@ -4,12 +4,12 @@ Each is a folder with a toolchain.yaml, a Dockerfile and the hash locks made fro
 """
 
 import os
-import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from enginesmith import paths
-from enginesmith.errors import UsageError, suggest
+from enginesmith.base import paths
+from enginesmith.base.errors import UsageError, suggest
+from enginesmith.contract.versions import numbers
 from enginesmith.toolchains.definition import DEFINITION, Toolchain
 
 __all__ = ["DEFAULT", "Toolchain", "available", "for_keras", "load"]
@@ -47,5 +47,4 @@ def load(name: str, folders: Iterable[Path] = ()) -> Toolchain:
 
 def for_keras(version: str | None) -> str:
     """The toolchain that reads a file saved by this version of Keras, such as "2.1.3" or "2.2.4-tf"."""
-    numbers = tuple(map(int, re.findall(r"\d+", version or "")[:3]))
-    return NEWER if numbers > (2, 1, 3) or (version or "").endswith("-tf") else DEFAULT
+    return NEWER if numbers(version or "")[:3] > (2, 1, 3) or (version or "").endswith("-tf") else DEFAULT

@@ -4,8 +4,8 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from enginesmith import paths
-from enginesmith.errors import UsageError
+from enginesmith.base import paths
+from enginesmith.base.errors import UsageError
 from enginesmith.toolchains import environment
 from enginesmith.toolchains.definition import Toolchain
 

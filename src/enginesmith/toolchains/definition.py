@@ -7,8 +7,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from enginesmith import files
-from enginesmith.errors import UsageError, suggest
+from enginesmith.base import files
+from enginesmith.base.errors import UsageError, suggest
 from enginesmith.toolchains.references import Reference, override
 
 FORMAT = 1
@@ -99,11 +99,11 @@ class Toolchain:
     @cached_property
     def versions(self) -> dict[str, str]:
         """Every version that must be present when a stage runs."""
-        from enginesmith.workers.protocol import compare
+        from enginesmith.contract.versions import unmet_pins
 
         locked = {"python": self.python} | {name: self.pins[name] for name in self.preinstalled}
         locked |= {name: wheel["version"] for name, wheel in self.wheels.items()}
-        for name, version in compare(self.pins, locked).items():
+        for name, version in unmet_pins(self.pins, locked).items():
             raise self._stale(f"it pins {name} {self.pins[name]}, but its lock has {version or 'none'}")
         return locked
 

@@ -5,8 +5,8 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from enginesmith import paths, progress
-from enginesmith.errors import HostError, UsageError
+from enginesmith.base import paths, progress
+from enginesmith.base.errors import HostError, UsageError
 from enginesmith.toolchains import installers
 from enginesmith.toolchains.definition import PIP_LOCK, Toolchain
 

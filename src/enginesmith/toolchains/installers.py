@@ -6,8 +6,8 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from enginesmith import paths
-from enginesmith.errors import HostError
+from enginesmith.base import paths
+from enginesmith.base.errors import HostError
 
 if TYPE_CHECKING:
     import rattler

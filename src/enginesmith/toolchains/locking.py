@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from enginesmith import files, progress
+from enginesmith.base import files, progress
 from enginesmith.toolchains import installers
 from enginesmith.toolchains.definition import CONDA_LOCK, FORMAT, PIP_LOCK, Toolchain
 

@@ -4,7 +4,7 @@ import os
 import re
 from typing import NamedTuple
 
-from enginesmith.errors import UsageError
+from enginesmith.base.errors import UsageError
 
 _FORM = re.compile(r"(?P<repository>[\w][\w.:/\[\]-]*?)(?::(?P<tag>\w[\w.-]*))?(?:@(?P<digest>sha256:[0-9a-f]{64}))?")
 

@@ -1,1 +1,1 @@
-"""Scripts that run under other interpreters. They import nothing from the package."""
+"""Scripts that run under other interpreters. Of the package, they import only the contract."""

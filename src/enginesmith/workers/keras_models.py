@@ -20,6 +20,8 @@ import numpy as np
 from protocol import Fault
 from tf_graphs import UPDATES, ancestors, by_name, gist, suggest, tf
 
+from enginesmith.contract.versions import numbers
+
 USE_PYTHON = "Give the model as `weights` and an `architecture: {python: FILE}`."
 # Options that Keras 2.4 and later always save, with the values at which they change nothing.
 NEWER_DEFAULTS = {"groups": 1, "keepdims": False, "ragged": False}
@@ -66,8 +68,8 @@ def state_updates(model: Any) -> List[str]:
 
 
 def from_json(text: str, version: str, custom: Dict[str, Any], shown: str) -> Any:
-    numbers = tuple(map(int, re.findall(r"\d+", version)[:2]))
-    keras = tf.keras if version.endswith("-tf") or numbers >= (2, 4) else importlib.import_module("keras")
+    is_newer = numbers(version)[:2] >= (2, 4)
+    keras = tf.keras if version.endswith("-tf") or is_newer else importlib.import_module("keras")
     config = json.loads(text)
     # A saved Lambda keeps its code but not its module's imports.
     names = {"tf": tf, "tensorflow": tf, "keras": keras, "K": keras.backend, "backend": keras.backend}
@@ -78,7 +80,7 @@ def from_json(text: str, version: str, custom: Dict[str, Any], shown: str) -> An
     for layer in list(_layers(config)):
         _check_lambda(layer, shown)
         _name_library_function(layer["config"], names)
-        if numbers >= (2, 4):
+        if is_newer:
             _drop_newer_defaults(layer)
     try:
         with keras.utils.custom_object_scope(names):

@@ -13,11 +13,12 @@ import keras_setup
 import protocol
 import tf_graphs
 import tf_inference
-import tf_settings
 import tf_state
 import user_code
 from protocol import Fault
 from tf_graphs import short, tf
+
+from enginesmith.contract import tf_settings
 
 
 def trace(request: Dict[str, Any], inputs: Dict[str, str], out: str) -> Dict[str, Any]:

@@ -4,11 +4,12 @@ import os
 import runpy
 from typing import Any, Callable, Dict, List
 
-import caffe_layers
 import cv2
 import numpy as np
 import protocol
 from protocol import Fault
+
+from enginesmith.contract import caffe_layers
 
 NO_CHECK = "so there is nothing to check an engine against"
 

@@ -10,8 +10,8 @@ import protocol
 
 
 def call(request: Dict[str, Any], inputs: Dict[str, str], out: str) -> Dict[str, Any]:
-    sys.path[0] = str(Path(inputs["package"]).parent)
-    from enginesmith.errors import EnginesmithError
+    sys.modules["enginesmith"].__path__ = [inputs["package"]]
+    from enginesmith.base.errors import EnginesmithError
 
     class Unpacker(pickle.Unpickler):
         def persistent_load(self, key: str) -> Path:

@@ -11,7 +11,16 @@ import platform
 import re
 import sys
 import traceback
+import types
 from typing import Any, Callable, Dict, Iterable
+
+# Importing this module lets a worker import `enginesmith.contract`. The folder around the package is kept off the
+# search path, since it holds the host's libraries.
+if "enginesmith" not in sys.modules:
+    sys.modules["enginesmith"] = types.ModuleType("enginesmith")
+    sys.modules["enginesmith"].__path__ = [os.path.dirname(os.path.dirname(os.path.abspath(__file__)))]
+
+from enginesmith.contract.versions import unmet_pins
 
 
 class Fault(Exception):
@@ -28,7 +37,7 @@ def main(function: Callable[[Dict[str, Any], Dict[str, str], str], Any]) -> None
         job = json.load(file)
     del sys.argv[1:]  # users' code may parse them
     try:
-        differences = compare(job["pins"], present(job["pins"]))
+        differences = unmet_pins(job["pins"], present(job["pins"]))
         if differences:
             reply = json.dumps({"differences": differences})
         else:
@@ -61,12 +70,3 @@ def present(wanted: Iterable[str] = ()) -> Dict[str, str]:
 
 def imported_version(name: str) -> str:
     return str(importlib.import_module(name.replace("-", "_")).__version__)
-
-
-def compare(pins: Dict[str, str], versions: Dict[str, str]) -> Dict[str, Any]:
-    """The packages that miss their pin, as {name: version or None}. The pin 8.2 admits 8.2.1, and 1.14.0 1.14.0+nv."""
-    return {
-        name: versions.get(name)
-        for name, pin in pins.items()
-        if not re.match(re.escape(pin) + r"($|[.+])", versions.get(name, ""))
-    }

@@ -14,7 +14,7 @@ import tf_graphs
 from protocol import Fault
 from tf_graphs import UPDATES, VARIABLES, become, by_name, gist, short, source, tf
 
-Arrays = Dict[str, Any]
+from enginesmith.contract.records import Arrays
 
 
 def run(request: Dict[str, Any], inputs: Dict[str, str], out: str) -> Dict[str, Any]:

@@ -8,7 +8,8 @@ from collections import OrderedDict
 from typing import Any, Dict, Iterable, Set
 
 from protocol import Fault
-from tf_predictions import VARIABLES, source
+
+from enginesmith.contract.tf_settings import VARIABLES, source
 
 gc.disable()  # a worker is short-lived, and collecting slows the building of a graph
 logging.disable(logging.WARNING)

@@ -1,17 +1,18 @@
 """Fixes a graph's flags, removes the branches that they shut, and switches dropout off."""
 
 from collections import OrderedDict, namedtuple
-from typing import Any, Dict, Iterable, List, Optional, Set, Tuple
+from typing import Any, Dict, Iterable, List, Tuple
 
-import tf_settings
 from protocol import Fault
 from tf_graphs import ancestors, become, become_constant, become_mean, by_name, short, tf
-from tf_settings import SWITCHES, source
+
+from enginesmith.contract import tf_settings
+from enginesmith.contract.tf_branches import Branches
+from enginesmith.contract.tf_settings import SWITCHES, source
 
 Nodes = Dict[str, tf.NodeDef]
 Operands = namedtuple("Operands", "input")
 
-MERGES = ("Merge", "RefMerge")
 READS = ("Identity", "ReadVariableOp")
 COPIES = READS + ("Squeeze", "Cast", "Reshape")
 
@@ -82,61 +83,22 @@ def behind(nodes: Nodes, tensor: str, through: Tuple[str, ...] = COPIES) -> str:
     return short(tensor)
 
 
-def truth(nodes: Nodes, tensor: str) -> Optional[bool]:
-    """A condition's value, if it is constant."""
-    node = nodes[source(behind(nodes, tensor, COPIES + SWITCHES))]
-    if node.op == "Const":
-        value = tf.make_ndarray(node.attr["value"].tensor)
-        return bool(value) if value.size == 1 and value.dtype.kind in "biu" else None
-    if node.op == "LogicalNot":
-        inner = truth(nodes, node.input[0])
-        return None if inner is None else not inner
-    if node.op in ("LogicalAnd", "LogicalOr"):
-        decisive = node.op == "LogicalOr"
-        sides = [truth(nodes, side) for side in node.input[:2]]
-        return decisive if decisive in sides else None if None in sides else not decisive
-    return None
-
-
 def fold_branches(graph: tf.GraphDef, nodes: Nodes) -> None:
     """Remove each branch that a constant condition never takes, and the Switch and Merge nodes around the other."""
-    known = {name: truth(nodes, node.input[1]) for name, node in nodes.items() if node.op in SWITCHES}
-    taken = {name: value for name, value in known.items() if value is not None}
-    shut = {name if value else name + ":1" for name, value in taken.items()}
-    dead = never_run(nodes, shut)
+    operands = {name: list(node.input) for name, node in nodes.items()}
+    branches = Branches(lambda name: described(nodes[name]), operands, ops_of(graph))
+    taken, gone = branches.taken, branches.dead.union(branches.taken)
     pivots = {"^" + name for name, node in nodes.items() if node.op == "Identity" and source(node.input[0]) in taken}
     pivots.update("^" + name for name in taken)
-
-    def bypass(tensor: str) -> str:
-        while source(tensor) in taken:
-            tensor = nodes[source(tensor)].input[0]
-        return tensor
-
-    for name, node in nodes.items():
-        if name in dead or name in taken:
-            continue
-        live = [tensor for tensor in node.input if source(tensor) not in dead and short(tensor) not in shut]
+    for node in [node for name, node in nodes.items() if name not in gone]:
+        live = [tensor for tensor in node.input if not branches.is_dead(tensor)]
         lost_a_branch = len(live) < len(node.input)
-        node.input[:] = [bypass(tensor) for tensor in live if tensor not in pivots]
+        node.input[:] = [branches.bypass(tensor) for tensor in live if tensor not in pivots]
         if lost_a_branch:
             become(node, "Identity", node.input, T=node.attr["T"].type)
     for place in reversed(range(len(graph.node))):
-        if graph.node[place].name in dead or graph.node[place].name in taken:
+        if graph.node[place].name in gone:
             del graph.node[place]
-
-
-def never_run(nodes: Nodes, shut: Set[str]) -> Set[str]:
-    """The nodes that get no value once the tensors in `shut` have none."""
-    dead = set()  # type: Set[str]
-    size = -1
-    while size < len(dead):
-        size = len(dead)
-        for name, node in nodes.items():
-            forward = [tensor for tensor in node.input if nodes[source(tensor)].op != "NextIteration"]
-            lost = [source(tensor) in dead or short(tensor) in shut for tensor in forward]
-            if lost and (all(lost) if node.op in MERGES else any(lost)):
-                dead.add(name)
-    return dead
 
 
 def normalises_by_batch(node: tf.NodeDef) -> bool:

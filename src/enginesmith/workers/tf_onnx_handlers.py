@@ -128,37 +128,36 @@ def squared_difference(out: Builder, a: str, b: str) -> Optional[str]:
     return square(out, out("Sub", a, b)) if out.dtype in INTEGERS else None
 
 
-@form("Prod")
-def product(out: Builder, x: str, _: str) -> Optional[str]:
-    """ReduceProd saturates where TensorFlow wraps. A vector is left to it, as that is a shape."""
+@form("Sum", "Mean", "Prod")
+def reduce(out: Builder, x: str, _: str) -> Optional[str]:
+    """onnxruntime's reductions go through doubles, and saturate where TensorFlow's integers wrap.
+
+    A vector, which is usually a shape, and an axis of unknown size are left to them.
+    """
     shape = out.graph.get_shape(x) or []
     if out.dtype not in INTEGERS or len(shape) < 2 or not out.node.inputs[1].is_const():
         return None
-    axes = np.ravel(out.node.inputs[1].get_tensor_value()).tolist()
+    axes = sorted({axis % len(shape) for axis in np.ravel(out.node.inputs[1].get_tensor_value())}, reverse=True)
     if any(shape[axis] < 1 for axis in axes):
         return None
-    keep = out.node.get_attr_value("keep_dims", 0)
-    for axis in sorted((axis % len(shape) for axis in axes), reverse=True):
-        places = [out.constant([at] if keep else at, Types.INT64) for at in range(shape[axis])]
-        x = functools.reduce(functools.partial(out, "Mul"), [out("Gather", x, at, axis=axis) for at in places])
-    return x
+    for axis in axes:
+        x = pairwise(out, "Mul" if out.op == "Prod" else "Add", x, int(axis), shape[axis])
+        if not out.node.get_attr_value("keep_dims", 0):
+            x = out("Gather", x, out.constant(0, Types.INT64), axis=int(axis))
+    return out("Div", x, np.prod([shape[axis] for axis in axes])) if out.op == "Mean" else x
 
 
-@form("Sum", "Mean")
-def total(out: Builder, x: str, _: str) -> Optional[str]:
-    """A sum of integers wraps, also on the way to a mean."""
-    if out.dtype not in INTEGERS or not out.node.inputs[1].is_const():
-        return None
-    axes = np.ravel(out.node.inputs[1].get_tensor_value()).tolist()
-    wide, keep = out("Cast", x, to=Types.INT64), out.node.get_attr_value("keep_dims", 0)
-    if out.graph.opset < 13:
-        whole = out("ReduceSum", wide, axes=axes, keepdims=keep)
-    else:
-        whole = out("ReduceSum", wide, out.constant(axes, Types.INT64), keepdims=keep)
-    if out.op == "Sum":
-        return out("Cast", whole, to=out.dtype)
-    count = out("ReduceProd", out("Gather", out("Shape", x), out.constant(axes, Types.INT64)), keepdims=0)
-    return out("Div", out("Cast", whole, to=out.dtype), out("Cast", count, to=out.dtype))
+def pairwise(out: Builder, op: str, x: str, axis: int, size: int) -> str:
+    """Combine one half of an axis with the other, until one element is left."""
+
+    def part(start: int, end: int) -> str:
+        return out("Gather", x, out.constant(np.arange(start, end), Types.INT64), axis=axis)
+
+    if size == 1:
+        return x
+    half = size // 2
+    paired = pairwise(out, op, out(op, part(0, half), part(half, 2 * half)), axis, half)
+    return out(op, paired, part(size - 1, size)) if size % 2 else paired
 
 
 @form("TruncateDiv")

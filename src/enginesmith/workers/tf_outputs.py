@@ -4,7 +4,8 @@ from typing import Any, Dict, List
 
 from protocol import Fault
 from tf_graphs import by_name, short, source, suggest, tf
-from tf_predictions import guess
+
+from enginesmith.contract.tf_predictions import guess
 
 
 def choose(graph: tf.GraphDef, original: tf.GraphDef, request: Dict[str, Any], declared: List[str]) -> List[str]:

@@ -35,7 +35,7 @@ class Recorder:
         self.root, self.out = root, out
         self.found = {"staged": set(), "outside": set()}  # type: Dict[str, Set[str]]
         self.replaced = []  # type: List[Tuple[Any, str, Any]]
-        own = sys.prefix, os.path.dirname(os.path.abspath(__file__)), os.path.expanduser("~")
+        own = sys.prefix, sys.modules["enginesmith"].__path__[0], os.path.expanduser("~")
         self.ignored = tuple(folder + "/" for folder in SYSTEM + own)
 
     def __enter__(self) -> None:

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from enginesmith.workers.target.compare import compare
-from enginesmith.workers.target.settings import TOLERANCES
+from enginesmith.contract.compare import compare
+from enginesmith.contract.settings import TOLERANCES
 
 TENSOR = {"outputs": [{"name": "y", "compare": {"kind": "tensor"}}]}
 DETECTOR = {

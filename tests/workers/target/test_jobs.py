@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from enginesmith.workers.target.compare import compare
-from enginesmith.workers.target.settings import complete
+from enginesmith.contract.compare import compare
+from enginesmith.contract.settings import complete
 
 PRECISIONS = "fp32", "fp16", "int8"
 NOISE = {"fp32": 1e-5, "fp16": 2e-3, "int8": 1e-2}  # an honest engine's error, as a share of the largest value

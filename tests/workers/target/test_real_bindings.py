@@ -4,8 +4,8 @@ import json
 import struct
 import subprocess
 
+from enginesmith.contract.faults import first_error
 from enginesmith.targets.base import WORKER
-from enginesmith.workers.target.faults import first_error
 
 NMS = {
     "backgroundLabelId": 0,

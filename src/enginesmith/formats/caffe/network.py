@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from enginesmith.errors import ModelError, UsageError, suggest
+from enginesmith.base.errors import ModelError, UsageError, suggest
 from enginesmith.formats.caffe import text
 from enginesmith.formats.caffe.settings import SHAPE, Choice, Misfit, Schema, Settings
 from enginesmith.formats.caffe.text import Field

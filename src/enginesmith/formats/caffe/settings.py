@@ -8,7 +8,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from enginesmith.errors import suggest
+from enginesmith.base.errors import suggest
 from enginesmith.formats.caffe.text import Field, Word
 
 Schema = Mapping[str, Any]

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from enginesmith import files
-from enginesmith.errors import ModelError
+from enginesmith.base import files
+from enginesmith.base.errors import ModelError
 
 MAX_BYTES = 16 << 20
 MAX_DEPTH = 32

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from google.protobuf.message import DecodeError
 
-from enginesmith.errors import ModelError
+from enginesmith.base.errors import ModelError
 from enginesmith.formats import wire
 from enginesmith.graph.tensor import Tensor, item_size, narrow
 

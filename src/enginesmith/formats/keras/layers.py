@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from enginesmith import files
-from enginesmith.errors import ModelError
+from enginesmith.base import files
+from enginesmith.base.errors import ModelError
 from enginesmith.formats.keras import reader
 from enginesmith.graph.core import Graph, Node
 from enginesmith.graph.tensor import Tensor

@@ -7,8 +7,8 @@ from itertools import count, takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from enginesmith import files
-from enginesmith.errors import ModelError
+from enginesmith.base import files
+from enginesmith.base.errors import ModelError
 
 MASK_RCNN_LAYERS = frozenset({"fpn_c5p5", "rpn_model", "mrcnn_class_logits"})
 

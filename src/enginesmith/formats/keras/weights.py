@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from enginesmith import files
-from enginesmith.errors import ModelError
+from enginesmith.base import files
+from enginesmith.base.errors import ModelError
 from enginesmith.formats import wire
 from enginesmith.formats.keras import reader
 from enginesmith.formats.keras.reader import Description, Weight

@@ -1,1 +1,1 @@
-"""ONNX: the lowering from UFF's operations, and the writer. Neither needs the slow `onnx` package."""
+"""ONNX files, written without the slow `onnx` package."""

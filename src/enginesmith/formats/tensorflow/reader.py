@@ -8,7 +8,7 @@ from typing import Any
 
 from google.protobuf.message import DecodeError
 
-from enginesmith.errors import ModelError
+from enginesmith.base.errors import ModelError
 from enginesmith.formats import wire
 from enginesmith.formats.tensorflow import schema
 from enginesmith.graph.core import Dims, Graph, Node

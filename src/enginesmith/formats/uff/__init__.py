@@ -1,1 +1,1 @@
-"""UFF files, and the translation of TensorFlow graphs into them."""
+"""UFF files."""

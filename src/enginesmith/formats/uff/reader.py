@@ -5,7 +5,7 @@ from typing import Any
 
 from google.protobuf.message import DecodeError
 
-from enginesmith.errors import ModelError
+from enginesmith.base.errors import ModelError
 from enginesmith.formats import wire
 from enginesmith.formats.uff import schema
 from enginesmith.graph import plugin_fields

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from enginesmith.errors import ModelError
+from enginesmith.base.errors import ModelError
 from enginesmith.formats import wire
 from enginesmith.graph.core import Node
 

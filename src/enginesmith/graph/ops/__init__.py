@@ -1,6 +1,6 @@
 """UFF's operations. Each is one class: what it means, what TensorRT makes of it, and how to make that right."""
 
-from enginesmith.errors import ModelError
+from enginesmith.base.errors import ModelError
 from enginesmith.graph.core import Node
 from enginesmith.graph.ops import (
     convolution,

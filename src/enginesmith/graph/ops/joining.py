@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING, Any
 
-from enginesmith.errors import ModelError
+from enginesmith.base.errors import ModelError
 from enginesmith.graph.core import Node
-from enginesmith.graph.facts import Facts, Shape, Value, moves_batch
-from enginesmith.graph.layout import Held, Labels, Placed
+from enginesmith.graph.layout import AxisMap, EmittedTensor, ParserTensor
 from enginesmith.graph.ops.base import Op, need_floats
+from enginesmith.graph.shape_inference import Shape, ShapeInference, Value, moves_batch
 from enginesmith.graph.tensor import Tensor
 
 if TYPE_CHECKING:
@@ -21,26 +21,26 @@ class Concat(Op):
     operands = None
     keeps_axes = True
 
-    def axis(self, node: Node, facts: Facts) -> int:
-        return facts.axis(node, _leader(node, facts), node.attrs["axis"])
+    def axis(self, node: Node, inferred: ShapeInference) -> int:
+        return inferred.axis(node, _leader(node, inferred), node.attrs["axis"])
 
-    def infer(self, node: Node, facts: Facts, *values: Value) -> Value:
-        first, axis = _leader(node, facts), self.axis(node, facts)
+    def infer(self, node: Node, inferred: ShapeInference, *values: Value) -> Value:
+        first, axis = _leader(node, inferred), self.axis(node, inferred)
         shapes = [shape for value in values for shape in _shapes(value, first)]
         if len({(shape[:axis], shape[axis + 1 :], len(shape)) for shape in shapes}) > 1:
-            listed = ", ".join(dict.fromkeys(map(facts.show, values)))
+            listed = ", ".join(dict.fromkeys(map(inferred.show, values)))
             raise ModelError(f"{node} cannot join the shapes {listed} along axis {axis}. Check the input sizes.")
         shape = (*first.shape[:axis], sum(shape[axis] for shape in shapes), *first.shape[axis + 1 :])
         return first._replace(shape=shape, others=())
 
-    def compute(self, node: Node, facts: Facts, *arrays: Any) -> Any:
+    def compute(self, node: Node, inferred: ShapeInference, *arrays: Any) -> Any:
         import numpy as np
 
         return np.concatenate(arrays, node.attrs["axis"])
 
-    def parse(self, node: Node, parser: Parser) -> Held:
+    def parse(self, node: Node, parser: Parser) -> ParserTensor:
         """The parser follows the first operand whose order it knows, and tries to bring later ones into line."""
-        axis, rank = node.attrs["axis"], len(parser.facts.item(node.name))
+        axis, rank = node.attrs["axis"], len(parser.inferred.item(node.name))
         order: Shape | None = None
         for name in node.inputs:
             held = parser.tensor(node, name)
@@ -55,36 +55,36 @@ class Concat(Op):
         place = order[axis - 1] if order and _pending(order) else axis - 1
         found = []
         for name in node.inputs:
-            shift = rank - len(parser.facts.item(name))  # a constant lacks the batch axis
+            shift = rank - len(parser.inferred.item(name))  # a constant lacks the batch axis
             labels = parser.labels(node, name, [(place, axis - shift)])
             found.append([None if label is None else label + shift for label in labels])
         if any(labels != found[0] for labels in found):
             raise parser.fault(node, "it holds the operands with their axes in different places")
         return parser.result(node, found[0], order)
 
-    def rewrite(self, node: Node, out: Rewriter) -> Placed:
-        axis, rank = self.axis(node, out.facts), len(out.facts.item(node.name))
+    def rewrite(self, node: Node, out: Rewriter) -> EmittedTensor:
+        axis, rank = self.axis(node, out.inferred), len(out.inferred.item(node.name))
         labels = out.labels(next(name for name in node.inputs if name in out.placed), axis)
-        names = [name for name in node.inputs if math.prod(out.facts.item(name))]
+        names = [name for name in node.inputs if math.prod(out.inferred.item(name))]
         return out.result(node, _join(node, out, names, labels, labels.index(axis), rank), labels)
 
 
 class Stack(Op):
     operands = None
 
-    def infer(self, node: Node, facts: Facts, *values: Value) -> Value:
-        first = _leader(node, facts)
-        axis = facts.axis(node, first, node.attrs["axis"], len(first.shape) + 1)
+    def infer(self, node: Node, inferred: ShapeInference, *values: Value) -> Value:
+        first = _leader(node, inferred)
+        axis = inferred.axis(node, first, node.attrs["axis"], len(first.shape) + 1)
         if any(_shapes(value, first) != [first.shape] for value in values):
             raise ModelError(f"{node} stacks tensors of different shapes. Check the input sizes.")
         return Value((*first.shape[:axis], len(values), *first.shape[axis:]), first.dtype)
 
-    def fold(self, node: Node, facts: Facts, *operands: Tensor) -> Tensor:
-        if facts[node.name].dtype.startswith("int") and not operands[0].shape:  # a shape: no need to load numpy
+    def fold(self, node: Node, inferred: ShapeInference, *operands: Tensor) -> Tensor:
+        if inferred[node.name].dtype.startswith("int") and not operands[0].shape:  # a shape: no need to load numpy
             return Tensor.of([operand.values()[0] for operand in operands], "int64")
-        return super().fold(node, facts, *operands)
+        return super().fold(node, inferred, *operands)
 
-    def compute(self, node: Node, facts: Facts, *arrays: Any) -> Any:
+    def compute(self, node: Node, inferred: ShapeInference, *arrays: Any) -> Any:
         import numpy as np
 
         return np.stack(arrays, node.attrs["axis"])
@@ -93,11 +93,11 @@ class Stack(Op):
         if node.attrs["axis"] or any(name in parser.held for name in node.inputs):
             super().parse_constant(node, parser)
 
-    def parse(self, node: Node, parser: Parser) -> Held:
+    def parse(self, node: Node, parser: Parser) -> ParserTensor:
         raise parser.fault(node, "it only stacks constants", "refused")
 
-    def rewrite(self, node: Node, out: Rewriter) -> Placed:
-        axis = node.attrs["axis"] % len(out.facts.item(node.name))
+    def rewrite(self, node: Node, out: Rewriter) -> EmittedTensor:
+        axis = node.attrs["axis"] % len(out.inferred.item(node.name))
         labels = out.labels(next(name for name in node.inputs if name in out.placed))
         others = [None if label is None else label + (label >= axis) for label in labels]
         return out.result(node, _join(node, out, node.inputs, [None, *labels], 0), [axis, *others])
@@ -107,31 +107,31 @@ class Pad(Op):
     operands = 2
     keeps_axes = True
 
-    def amounts(self, node: Node, facts: Facts) -> dict[int, tuple[int, int]]:
+    def amounts(self, node: Node, inferred: ShapeInference) -> dict[int, tuple[int, int]]:
         """Before and after, for each axis that grows."""
-        flat = facts.ints(node, node.inputs[1], "amounts")
-        pairs = zip(facts[node.inputs[0]].shape, flat[::2], flat[1::2], strict=True)
+        flat = inferred.ints(node, node.inputs[1], "amounts")
+        pairs = zip(inferred[node.inputs[0]].shape, flat[::2], flat[1::2], strict=True)
         return {axis: (before, after) for axis, (_, before, after) in enumerate(pairs) if before or after}
 
-    def infer(self, node: Node, facts: Facts, x: Value, amounts: Value) -> Value:
-        if facts.for_uff:
+    def infer(self, node: Node, inferred: ShapeInference, x: Value, amounts: Value) -> Value:
+        if inferred.for_uff:
             need_floats(node, x)
         shape = list(x.shape)
-        for axis, pair in self.amounts(node, facts).items():
-            shape[facts.axis(node, x, axis)] += sum(pair)
+        for axis, pair in self.amounts(node, inferred).items():
+            shape[inferred.axis(node, x, axis)] += sum(pair)
         return x._replace(shape=tuple(shape), others=())
 
-    def compute(self, node: Node, facts: Facts, x: Any, amounts: Any) -> Any:
+    def compute(self, node: Node, inferred: ShapeInference, x: Any, amounts: Any) -> Any:
         import numpy as np
 
         return np.pad(x, amounts)
 
-    def parse(self, node: Node, parser: Parser) -> Held:
+    def parse(self, node: Node, parser: Parser) -> ParserTensor:
         """TensorRT only pads the last two axes, and the parser rarely manages to move others there."""
-        x, axes = node.inputs[0], list(self.amounts(node, parser.facts))
+        x, axes = node.inputs[0], list(self.amounts(node, parser.inferred))
         held = parser.tensor(node, x)
         parser.constant(node, node.inputs[1])
-        if len(held.layout.shape) != 3 or len(parser.facts.item(x)) != 4 or len(axes) > 2 or 0 in axes:
+        if len(held.layout.shape) != 3 or len(parser.inferred.item(x)) != 4 or len(axes) > 2 or 0 in axes:
             raise parser.fault(node, "it only pads two axes of an image", "abort")
         if not axes:
             parser.look_back(node, "wrong")
@@ -146,8 +146,8 @@ class Pad(Op):
         labels = parser.labels(node, x, [(order[axis - 1], axis) for axis in axes])
         return held._replace(layout=parser.result(node, labels).layout, alias=None)
 
-    def rewrite(self, node: Node, out: Rewriter) -> Placed:
-        amounts = self.amounts(node, out.facts)
+    def rewrite(self, node: Node, out: Rewriter) -> EmittedTensor:
+        amounts = self.amounts(node, out.inferred)
         labels = out.labels(node.inputs[0], *amounts)
         name, shape = out.arrange(node.inputs[0], labels), out.layout(node.inputs[0], labels).shape
         pairs = [amounts.get(axis, (0, 0)) if axis is not None else (0, 0) for axis in labels]
@@ -171,7 +171,7 @@ def _padded(out: Rewriter, name: str, shape: Shape, pairs: list[tuple[int, int]]
     return out.reshape(name, sizes)
 
 
-def _join(node: Node, out: Rewriter, names: list[str], labels: Labels, place: int, rank: int | None = None) -> str:
+def _join(node: Node, out: Rewriter, names: list[str], labels: AxisMap, place: int, rank: int | None = None) -> str:
     """TensorRT joins a constant to the first image alone. So its room is padded with zeros, and it is added there."""
     if all(name in out.placed for name in names):
         return out.emit("Concat", *(out.arrange(name, labels, rank) for name in names), axis=place + 1)
@@ -194,13 +194,13 @@ def _join(node: Node, out: Rewriter, names: list[str], labels: Labels, place: in
     return out.emit("Binary", joined, out.tensor(filling), func="add") if filling.any() else joined
 
 
-def _leader(node: Node, facts: Facts) -> Value:
+def _leader(node: Node, inferred: ShapeInference) -> Value:
     """The first operand that is no constant. Constants can join it only if each image gets the same single row."""
-    values = [facts[name] for name in node.inputs]
+    values = [inferred[name] for name in node.inputs]
     leader = next((value for value in values if not value.constant), values[0])
-    if facts.batch > 1 and not leader.constant:
+    if inferred.batch > 1 and not leader.constant:
         for value in [value for value in values if value.constant and len(value.shape) == len(leader.shape)]:
-            if leader.shape[0] != facts.batch or value.shape[0] == facts.batch:
+            if leader.shape[0] != inferred.batch or value.shape[0] == inferred.batch:
                 raise moves_batch(node)
     return leader
 

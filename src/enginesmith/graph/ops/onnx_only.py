@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from enginesmith.graph.core import Node
-from enginesmith.graph.facts import Facts, Value
 from enginesmith.graph.ops.base import Op
 from enginesmith.graph.ops.elementwise import broadcast
+from enginesmith.graph.shape_inference import ShapeInference, Value
 
 # The functions that give truth values, by their names in numpy.
 COMPARISONS = {
@@ -25,14 +25,14 @@ class Elementwise(Op):
     operands = None
     keeps_axes = True
 
-    def infer(self, node: Node, facts: Facts, *values: Value) -> Value:
+    def infer(self, node: Node, inferred: ShapeInference, *values: Value) -> Value:
         dtype = "float32" if node.attrs["func"] in PREDICATES else values[-1].dtype
-        return broadcast(node, facts, *values)._replace(dtype=dtype)
+        return broadcast(node, inferred, *values)._replace(dtype=dtype)
 
-    def compute(self, node: Node, facts: Facts, *arrays: Any) -> Any:
+    def compute(self, node: Node, inferred: ShapeInference, *arrays: Any) -> Any:
         import numpy as np
 
-        return np.asarray(getattr(np, FUNCTIONS[node.attrs["func"]])(*arrays), facts[node.name].dtype)
+        return np.asarray(getattr(np, FUNCTIONS[node.attrs["func"]])(*arrays), inferred[node.name].dtype)
 
 
 class Cast(Op):
@@ -40,11 +40,11 @@ class Cast(Op):
 
     keeps_axes = True
 
-    def infer(self, node: Node, facts: Facts, x: Value) -> Value:
+    def infer(self, node: Node, inferred: ShapeInference, x: Value) -> Value:
         return x._replace(dtype="float32" if node.attrs["to"] == "float16" else node.attrs["to"], others=())
 
-    def compute(self, node: Node, facts: Facts, x: Any) -> Any:
-        return x.astype(node.attrs["to"]).astype(facts[node.name].dtype)
+    def compute(self, node: Node, inferred: ShapeInference, x: Any) -> Any:
+        return x.astype(node.attrs["to"]).astype(inferred[node.name].dtype)
 
 
 class Quantize(Op):
@@ -52,10 +52,10 @@ class Quantize(Op):
 
     keeps_axes = True
 
-    def infer(self, node: Node, facts: Facts, x: Value) -> Value:
+    def infer(self, node: Node, inferred: ShapeInference, x: Value) -> Value:
         return x
 
-    def compute(self, node: Node, facts: Facts, x: Any) -> Any:
+    def compute(self, node: Node, inferred: ShapeInference, x: Any) -> Any:
         return x
 
 
@@ -64,5 +64,5 @@ class BatchReduce(Op):
 
     keeps_axes = True
 
-    def infer(self, node: Node, facts: Facts, x: Value) -> Value:
+    def infer(self, node: Node, inferred: ShapeInference, x: Value) -> Value:
         return x

@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from enginesmith.graph.core import Node
-from enginesmith.graph.facts import Facts, Value
-from enginesmith.graph.layout import Held, Layout, Placed, image_axes
+from enginesmith.graph.layout import EmittedTensor, Layout, ParserTensor, image_axes
 from enginesmith.graph.ops.base import Op
+from enginesmith.graph.shape_inference import ShapeInference, Value
 
 if TYPE_CHECKING:
     from enginesmith.graph.parser import Parser
@@ -18,40 +18,40 @@ class Plugin(Op):
     operands = None
     folds = False
 
-    def infer(self, node: Node, facts: Facts, *values: Value) -> Value:
-        from enginesmith import plugins
+    def infer(self, node: Node, inferred: ShapeInference, *values: Value) -> Value:
+        from enginesmith import detectors
 
-        first, *others = plugins.output_shapes(node, [self.expected(facts, name).shape for name in node.inputs])
-        further = tuple((facts.batch, *shape) for shape in others)
+        first, *others = detectors.output_shapes(node, [self.expected(inferred, name).shape for name in node.inputs])
+        further = tuple((inferred.batch, *shape) for shape in others)
         if values and values[0].channels_last and len(first) == 3:
-            return Value((facts.batch, *first[1:], first[0]), channels_last=True, others=further)
-        return Value((facts.batch, *first), others=further)
+            return Value((inferred.batch, *first[1:], first[0]), channels_last=True, others=further)
+        return Value((inferred.batch, *first), others=further)
 
-    def expected(self, facts: Facts, name: str) -> Layout:
+    def expected(self, inferred: ShapeInference, name: str) -> Layout:
         """How a plugin is given an operand."""
-        value, item = facts[name], facts.item(name)
+        value, item = inferred[name], inferred.item(name)
         if value.channels_last:
             return Layout.of(item, image_axes(item, "N+C"))
         return Layout.plain(item, item if value.constant else item[item[0] == 1 :] + (1,) * value.units)
 
-    def parse(self, node: Node, parser: Parser) -> Held:
+    def parse(self, node: Node, parser: Parser) -> ParserTensor:
         """The parser hands over the operands as they lie, and keeps the first one's pending order."""
         for name in node.inputs:
-            layout = self.expected(parser.facts, name)
+            layout = self.expected(parser.inferred, name)
             if name in parser.held and parser.held[name].layout != layout:
                 found = list(parser.held[name].layout.shape)
                 raise parser.fault(
                     node, f"it hands over {name!r} as {found}, not as {list(layout.shape)} in the model's order"
                 )
-        layout = self.expected(parser.facts, node.name)
+        layout = self.expected(parser.inferred, node.name)
         first = next((parser.held[name].order for name in node.inputs[:1] if name in parser.held), None)
         pending = first is not None and first != tuple(range(len(first)))
-        return Held(layout, first if pending else tuple(range(len(layout.shape))))
+        return ParserTensor(layout, first if pending else tuple(range(len(layout.shape))))
 
-    def rewrite(self, node: Node, out: Rewriter) -> Placed:
-        facts = out.facts
+    def rewrite(self, node: Node, out: Rewriter) -> EmittedTensor:
+        inferred = out.inferred
         operands = [
-            out.move(name, self.expected(facts, name)) if name in out.placed else out.weights(name)
+            out.move(name, self.expected(inferred, name)) if name in out.placed else out.weights(name)
             for name in node.inputs
         ]
-        return Placed(out.emit("Plugin", *operands, **node.attrs), self.expected(facts, node.name))
+        return EmittedTensor(out.emit("Plugin", *operands, **node.attrs), self.expected(inferred, node.name))

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from enginesmith.errors import ModelError
+from enginesmith.base.errors import ModelError
 from enginesmith.graph.core import Node
-from enginesmith.graph.facts import Facts, Value
-from enginesmith.graph.layout import Held, Layout, Placed, at_least_three
+from enginesmith.graph.layout import EmittedTensor, Layout, ParserTensor, at_least_three
 from enginesmith.graph.ops.base import Op
+from enginesmith.graph.shape_inference import ShapeInference, Value
 from enginesmith.graph.tensor import CODES, Tensor, item_size
 
 if TYPE_CHECKING:
@@ -19,32 +19,32 @@ if TYPE_CHECKING:
 class Input(Op):
     operands = 0
 
-    def infer(self, node: Node, facts: Facts) -> Value:
-        return Value((facts.batch, *node.attrs["shape"][1:]), node.attrs["dtype"])
+    def infer(self, node: Node, inferred: ShapeInference) -> Value:
+        return Value((inferred.batch, *node.attrs["shape"][1:]), node.attrs["dtype"])
 
-    def parse(self, node: Node, parser: Parser) -> Held:
-        how, item = parser.registrations[node.name], parser.facts.item(node.name)
+    def parse(self, node: Node, parser: Parser) -> ParserTensor:
+        how, item = parser.registrations[node.name], parser.inferred.item(node.name)
         axes = how["permutation"] or range(len(item) - 1)
         layout = Layout.of(item, [axis + 1 for axis in axes])._replace(shape=tuple(how["shape"]))
         if how["order"] == "NHWC":
-            return Held(layout, (0, 1, 2), alias=node.name)
-        return Held(layout, None, fresh=True, alias=node.name)
+            return ParserTensor(layout, (0, 1, 2), alias=node.name)
+        return ParserTensor(layout, None, fresh=True, alias=node.name)
 
-    def rewrite(self, node: Node, out: Rewriter) -> Placed:
+    def rewrite(self, node: Node, out: Rewriter) -> EmittedTensor:
         out.graph.nodes[node.name] = Node(node.name, "Input", attrs=dict(node.attrs))
-        item = out.facts.item(node.name)
+        item = out.inferred.item(node.name)
         if out.layouts.get(node.name) == "NHWC" and len(item) == 4:
             # A pool that changes nothing tells the parser the layout, so that both ways of registering an image work.
             name = out.emit("Pool", node.name, func="max", kernel=[1, 1], strides=[1, 1], inputs_orders=["N+C"])
             return out.result(node, out.emit("Transpose", name, permutation=[0, 3, 1, 2]), [3, 1, 2])
         shape = at_least_three(item[1:])
-        return Placed(out.reshape(node.name, shape), Layout.plain(item, shape))
+        return EmittedTensor(out.reshape(node.name, shape), Layout.plain(item, shape))
 
 
 class Const(Op):
     operands = 0
 
-    def infer(self, node: Node, facts: Facts) -> Value:
+    def infer(self, node: Node, inferred: ShapeInference) -> Value:
         value = node.attrs["value"]
         if value.dtype not in CODES:
             raise ModelError(f"{node} has a type that UFF lacks. Convert the model again.")
@@ -55,7 +55,7 @@ class Const(Op):
             )
         return Value(value.shape, value.dtype, constant=True)
 
-    def fold(self, node: Node, facts: Facts, *operands: Tensor) -> Tensor:
+    def fold(self, node: Node, inferred: ShapeInference, *operands: Tensor) -> Tensor:
         return node.attrs["value"]
 
     def parse_constant(self, node: Node, parser: Parser) -> None:
@@ -66,11 +66,11 @@ class Const(Op):
 class Shape(Op):
     folds = False
 
-    def infer(self, node: Node, facts: Facts, x: Value) -> Value:
+    def infer(self, node: Node, inferred: ShapeInference, x: Value) -> Value:
         return Value((len(x.shape),), "int32", constant=True)
 
-    def fold(self, node: Node, facts: Facts, *operands: Tensor) -> Tensor:
-        return Tensor.of(facts[node.inputs[0]].shape, "int64")  # wide enough for products with the batch
+    def fold(self, node: Node, inferred: ShapeInference, *operands: Tensor) -> Tensor:
+        return Tensor.of(inferred[node.inputs[0]].shape, "int64")  # wide enough for products with the batch
 
     def parse_constant(self, node: Node, parser: Parser) -> None:
         if node.inputs[0] not in parser.held:

@@ -10,15 +10,18 @@ import sys
 import tempfile
 from typing import Any, Iterator
 
+from ...contract.faults import Fault
+from ...contract.records import (
+    JsonObject,
+)
+from ...contract.transport import GREETING
 from . import supervisor
-from .faults import Fault, Json
-from .shelf import Shelf
+from .remote_cache import RemoteCache
 
-GREETING = "enginesmith is listening"
 BLOCK = 1 << 16
 
 
-def _send(message: Json) -> None:
+def _send(message: JsonObject) -> None:
     sys.stdout.buffer.write(json.dumps(message).encode() + b"\n")
     sys.stdout.buffer.flush()
 
@@ -47,35 +50,35 @@ def serve() -> None:
     for line in iter(sys.stdin.buffer.readline, b""):
         request = json.loads(line.decode())
         try:
-            _answer(Shelf(_from_utf8(request["folder"])), request)
+            _answer(RemoteCache(_from_utf8(request["folder"])), request)
         except (Fault, OSError) as error:
             _send(supervisor.failure(error))
 
 
-def _answer(shelf: Shelf, request: Json) -> None:
+def _answer(cache: RemoteCache, request: JsonObject) -> None:
     kind = request["do"]
     if kind == "probe":
         in_memory = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None  # works when the disk is full
         with tempfile.TemporaryDirectory(dir=in_memory) as out:
-            _send(supervisor.supervise(dict(request["job"], folder=shelf.folder), {}, out, _say))
+            _send(supervisor.supervise(dict(request["job"], folder=cache.folder), {}, out, _say))
     elif kind == "put":
         blocks = _blocks(sys.stdin.buffer, request["size"] - request["offset"])
         try:
-            intact = shelf.receive(request["sha256"], request["offset"], blocks)
+            intact = cache.receive(request["sha256"], request["offset"], blocks)
         finally:
             for _ in blocks:  # what is left of the file is not a request
                 pass
         _send({"result": intact})
     elif kind == "get":
-        with open(shelf.path(request["sha256"]), "rb") as file:
+        with open(cache.path(request["sha256"]), "rb") as file:
             size = os.fstat(file.fileno()).st_size - file.seek(request["offset"])
             _send({"result": size})
             sys.stdout.buffer.writelines(_blocks(file, size))
             sys.stdout.buffer.flush()
     elif kind == "follow":
-        _send({"result": shelf.follow(request["key"], _say)})
+        _send({"result": cache.follow(request["key"], _say)})
     else:
-        methods: Any = {"lacks": shelf.lacks, "has_job": shelf.has_job, "start": shelf.start, "forget": shelf.forget}
+        methods: Any = {"lacks": cache.lacks, "has_job": cache.has_job, "start": cache.start, "forget": cache.forget}
         _send({"result": methods[kind](*request["arguments"])})
 
 

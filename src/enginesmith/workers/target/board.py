@@ -9,8 +9,10 @@ import shutil
 import subprocess
 from typing import Dict, List, Optional
 
-from . import platforms
-from .faults import Json
+from ...contract import platforms
+from ...contract.records import (
+    JsonObject,
+)
 
 # Bits of nvidia-smi's clocks_throttle_reasons that mean a slowdown.
 SLOWDOWNS = {0x4: "power cap", 0x8: "hardware slowdown", 0x20: "heat", 0x40: "heat", 0x80: "power brake"}
@@ -39,7 +41,7 @@ def _find(pattern: str, text: str) -> Optional[str]:
     return match.group(1) if match else None
 
 
-def describe(folder: str) -> Json:
+def describe(folder: str) -> JsonObject:
     """`folder` is where builds would be written."""
     while not os.path.isdir(folder):
         folder = os.path.dirname(folder) or "."
@@ -53,7 +55,7 @@ def describe(folder: str) -> Json:
     }
 
 
-def jetson() -> Optional[Json]:
+def jetson() -> Optional[JsonObject]:
     release = re.match(r"# R(\d+) .*?REVISION: ([\d.]+)", read("/etc/nv_tegra_release"))
     chip = _find(r"nvidia,(tegra\d+)", read("/proc/device-tree/compatible"))
     if not release and not chip:
@@ -81,7 +83,7 @@ def memory() -> Dict[str, int]:
     }
 
 
-def power_mode() -> Optional[Json]:
+def power_mode() -> Optional[JsonObject]:
     modes = dict(re.findall(r"^<\s*POWER_MODEL\s+ID=(\d+)\s+NAME=(\S+)\s*>", read("/etc/nvpmodel.conf"), re.M))
     current = _find(r"pmode:0*(\d+)", read("/var/lib/nvpmodel/status"))
     if current is None:
@@ -90,7 +92,7 @@ def power_mode() -> Optional[Json]:
     return {"id": int(current), "name": modes.get(current), "fastest": fastest[-1] if fastest else None}
 
 
-def clocks() -> Json:
+def clocks() -> JsonObject:
     """The GPU's clock now, and whatever is holding it back."""
     for folder in sorted(glob.glob("/sys/class/devfreq/*")):
         now, lowest, highest = (read(f"{folder}/{name}_freq").strip() for name in ("cur", "min", "max"))

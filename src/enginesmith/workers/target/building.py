@@ -6,26 +6,34 @@ import os
 import time
 from typing import Any, Callable, Dict, List
 
-from . import board, calibration, cuda, network, preflight, releases, rewrites
-from .faults import USAGE, Fault, Json
-from .settings import PLAN, TIMING_CACHE
+from ...contract import preflight
+from ...contract.faults import USAGE, Fault
+from ...contract.records import (
+    EngineSettings,
+    JsonObject,
+    TargetFacts,
+)
+from ...contract.settings import PLAN, TIMING_CACHE
+from . import board, calibration, cuda, network, rewrites, tensorrt_api
 
 # Layers that only move data. They have no precision of their own to fix.
 NO_ARITHMETIC = {"CONSTANT", "SHUFFLE", "CONCATENATION", "SLICE", "SHAPE", "GATHER", "IDENTITY", "PADDING"}
 
 
-def build(job: Json, files: Dict[str, str], out: str, facts: Json, say: Callable[[str], None]) -> Json:
+def build(
+    job: JsonObject, files: Dict[str, str], out: str, facts: TargetFacts, say: Callable[[str], None]
+) -> JsonObject:
     settings, signature, model_format = job["settings"], job["signature"], job["model_format"]
     batch, precision = settings["batch"], settings["precision"]
 
-    def parse(into: releases.Builder) -> Any:
+    def parse(into: tensorrt_api.Builder) -> Any:
         return network.parse(into, model_format, files, signature, batch)
 
     started = time.monotonic()
     say("Parsing the model")
-    builder = releases.Builder(explicit_batch=model_format == "onnx")
+    builder = tensorrt_api.Builder(explicit_batch=model_format == "onnx")
     weights = [parse(builder)]
-    if settings["rewrites"] and releases.can_rewire() and not builder.explicit_batch:
+    if settings["rewrites"] and tensorrt_api.can_rewire() and not builder.explicit_batch:
         weights += rewrites.apply(settings["rewrites"], builder, parse, job.get("nms_fields", {}))
     bindings = network.Boundary(builder, batch).adapt(signature, settings["input_layout"] == "planar")
     layers = _configure(builder, settings, facts)
@@ -46,7 +54,7 @@ def build(job: Json, files: Dict[str, str], out: str, facts: Json, say: Callable
         notes.append("TensorRT did not accept the locked timing cache. Run `enginesmith lock --target` for a new one.")
     if cache is not None and not board.has_fixed_addresses():
         notes.append("This system keeps addresses random, as Docker does, so a rebuild may differ in unused bytes.")
-    if not releases.can_rewire() and any(binding.get("permutation") for binding in bindings):
+    if not tensorrt_api.can_rewire() and any(binding.get("permutation") for binding in bindings):
         notes.append(f"TensorRT {facts['tensorrt']} cannot add a transpose, so the engine takes the parser's layout.")
     return {
         "notes": notes,
@@ -60,7 +68,7 @@ def build(job: Json, files: Dict[str, str], out: str, facts: Json, say: Callable
     }
 
 
-def _configure(builder: releases.Builder, settings: Json, facts: Json) -> List[str]:
+def _configure(builder: tensorrt_api.Builder, settings: EngineSettings, facts: TargetFacts) -> List[str]:
     """Returns the names of the layers whose precision can be chosen, in order."""
     precision = settings["precision"]
     builder.set_batch(settings["batch"])
@@ -95,7 +103,7 @@ def _select(names: List[str], pattern: str) -> List[str]:
 
 def _computes(layer: Any) -> bool:
     moves = str(layer.type).rpartition(".")[2] in NO_ARITHMETIC
-    return not moves and releases.dtype_name(layer.get_output(0).dtype) == "float32"
+    return not moves and tensorrt_api.dtype_name(layer.get_output(0).dtype) == "float32"
 
 
 def read(path: str) -> bytes:

@@ -12,12 +12,14 @@ import tempfile
 import zipfile
 from typing import Dict
 
-from . import delivery, outfolder, preflight, settings, supervisor, tasks
-from .faults import MODEL, USAGE, Fault, Json
+from ...contract import delivery, preflight, settings
+from ...contract.faults import MODEL, USAGE, Fault
+from ...contract.records import (
+    JsonObject,
+)
+from ...contract.transport import BUNDLE_CONTENTS, BUNDLE_FORMAT, PACKAGE
+from . import output_folder, supervisor, tasks
 from .probe import digest
-
-FORMAT = 1
-CONTENTS = "bundle.json"
 
 
 def main(archive: str) -> int:
@@ -27,11 +29,11 @@ def main(archive: str) -> int:
     options = parser.parse_args()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the scratch folder is removed
     try:
-        contents = json.loads((pkgutil.get_data(__package__, CONTENTS) or b"").decode())
-        if contents["format"] > FORMAT:
+        contents = json.loads((pkgutil.get_data(PACKAGE, BUNDLE_CONTENTS) or b"").decode())
+        if contents["format"] > BUNDLE_FORMAT:
             raise Fault(f"{archive} is in a newer format than its own code. Make the bundle again.", USAGE)
         out = options.out or os.fsdecode(contents["model"]["name"].encode()) + "-engine"
-        outfolder.require_free(out, contents["libraries"].values())
+        output_folder.require_free(out, contents["libraries"].values())
         os.makedirs(out, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".building-", dir=out) as scratch:
             record = _Run(archive, contents, os.path.abspath(scratch), out).deliver()
@@ -50,7 +52,7 @@ def main(archive: str) -> int:
 
 
 class _Run:
-    def __init__(self, archive: str, contents: Json, scratch: str, out: str) -> None:
+    def __init__(self, archive: str, contents: JsonObject, scratch: str, out: str) -> None:
         self.archive, self.contents, self.scratch, self.out = archive, contents, scratch, out
 
     def unpack(self, role: str) -> str:
@@ -68,14 +70,14 @@ class _Run:
             pass
         raise Fault(f"{self.archive} is damaged: its {role} has changed. Copy the bundle again.", MODEL)
 
-    def do(self, job: Json, files: Dict[str, str]) -> Json:
+    def do(self, job: JsonObject, files: Dict[str, str]) -> JsonObject:
         outcome = supervisor.supervise(job, files, self.scratch, lambda text: print(text, file=sys.stderr, flush=True))
         if "error" in outcome:
             shutil.copyfile(os.path.join(self.scratch, tasks.LOG), os.path.join(self.out, "failed.log"))
             raise Fault(outcome["error"], outcome["status"])
         return dict(outcome["result"])
 
-    def deliver(self) -> Json:
+    def deliver(self) -> JsonObject:
         contents, job = self.contents, self.contents["job"]
         libraries = {role: self.unpack(role) for role in contents["libraries"]}
         facts = self.do({"task": "probe"}, libraries)
@@ -85,7 +87,7 @@ class _Run:
         job = dict(job, settings=chosen)
         preflight.check(facts, job["model_format"], job["signature"], chosen)
 
-        members = {role: role for role in ("model", "weights", "calibration") if role in contents["files"]}
+        members = {role: role for role in ("model", "calibration") if role in contents["files"]}
         members.update((name.split(".")[0], name) for name in contents["files"] if name.endswith(f".{platform}"))
         files, samples = {role: self.unpack(name) for role, name in members.items()}, self.unpack("samples")
         built = self.do(dict(job, task="build"), dict(files, **libraries))
@@ -103,5 +105,5 @@ class _Run:
             made[name] = os.path.join(self.scratch, hashlib.sha256(name.encode()).hexdigest())
             with open(made[name], "wb") as file:
                 file.write(content)
-        outfolder.fill(self.out, record, made)
+        output_folder.fill(self.out, record, made)
         return record

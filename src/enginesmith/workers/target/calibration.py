@@ -8,12 +8,16 @@ from typing import Any, List, Optional
 
 import numpy as np
 
-from . import cuda, network, releases
-from .faults import Json
+from ...contract.records import (
+    Binding,
+)
+from . import cuda, network, tensorrt_api
 
 
-def calibrator(path: str, bindings: List[Json], builder: releases.Builder, batch: int, stream: cuda.Stream) -> Any:
-    base = releases.calibrator_base()
+def calibrator(
+    path: str, bindings: List[Binding], builder: tensorrt_api.Builder, batch: int, stream: cuda.Stream
+) -> Any:
+    base = tensorrt_api.calibrator_base()
     inputs = {binding["name"]: binding for binding in bindings if binding["role"] == "input"}
     size = batch if builder.explicit_batch else 1  # single samples leave none over, whatever their number
     buffers = {name: stream.allocate([size, *entry["shape"]], entry["dtype"]) for name, entry in inputs.items()}

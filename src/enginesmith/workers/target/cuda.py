@@ -5,7 +5,10 @@ import functools
 from ctypes import byref, c_char_p, c_float, c_int, c_size_t, c_uint64, c_void_p
 from typing import Any, Callable, List, Optional, Tuple
 
-from .faults import LESS_MEMORY, Fault, Json
+from ...contract.faults import LESS_MEMORY, Fault
+from ...contract.records import (
+    JsonObject,
+)
 
 OUT_OF_MEMORY = 2
 MULTIPROCESSORS, INTEGRATED, MAJOR, MINOR = 16, 18, 75, 76  # device attributes
@@ -59,7 +62,7 @@ def activate() -> None:
     call("cuCtxSetCurrent", _context())
 
 
-def describe() -> Json:
+def describe() -> JsonObject:
     def attribute(number: int) -> int:
         return int(_get(c_int, "cuDeviceGetAttribute", number, _device()).value)
 

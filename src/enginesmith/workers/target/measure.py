@@ -5,8 +5,10 @@ from typing import Any, Callable, List
 
 import numpy as np
 
+from ...contract.records import (
+    JsonObject,
+)
 from . import board
-from .faults import Json
 from .session import Session
 
 WARM_UP_SHARE = 0.25
@@ -15,16 +17,16 @@ PROFILED_RUNS = 10
 SLOWEST_LAYERS = 10
 
 
-def measure(session: Session, seconds: float) -> Json:
+def measure(session: Session, seconds: float) -> JsonObject:
     """Time the session on the inputs that it holds. Each latency is sampled for `seconds`; times are in ms."""
     session.infer()
-    result: Json = {"plain": _time(session, session.launcher(session.batch, False), seconds)}
+    result: JsonObject = {"plain": _time(session, session.launcher(session.batch, False), seconds)}
     graph = session.graph(session.batch)
     result["cuda_graph"] = graph and _time(session, graph, seconds)
     return result
 
 
-def examine(session: Session) -> Json:
+def examine(session: Session) -> JsonObject:
     """What explains the times. The session is slow afterwards."""
     return {
         "clocks": _clocks_under_load(session),
@@ -41,7 +43,7 @@ def _repeat(sample: Callable[[], float], seconds: float, fewest: int = FEWEST_RU
     return times
 
 
-def _time(session: Session, launch: Callable[[], None], seconds: float) -> Json:
+def _time(session: Session, launch: Callable[[], None], seconds: float) -> JsonObject:
     stream = session.stream
 
     def clocked(*steps: Callable[[], None]) -> Callable[[], float]:
@@ -73,11 +75,11 @@ def _time(session: Session, launch: Callable[[], None], seconds: float) -> Json:
     }
 
 
-def _spread(times: List[float]) -> Json:
+def _spread(times: List[float]) -> JsonObject:
     return {"median": float(np.median(times)), "p99": float(np.percentile(times, 99))}
 
 
-def _clocks_under_load(session: Session) -> Json:
+def _clocks_under_load(session: Session) -> JsonObject:
     """An idle GPU slows its clock, so keep it busy while asking."""
     from concurrent.futures import ThreadPoolExecutor
 

@@ -2,22 +2,30 @@
 
 from typing import Any, Dict, List, Optional, Sequence
 
-from . import releases
-from .faults import MODEL, USAGE, Fault, Json, Refusal
+from ...contract.faults import MODEL, USAGE, Fault
+from ...contract.records import (
+    Binding,
+    JsonObject,
+)
+from ...contract.signature import Signature
+from . import tensorrt_api
+from .log import Refusal
 
 PLANAR = [2, 0, 1]
 
 
-def parse(builder: releases.Builder, model_format: str, files: Dict[str, str], signature: Json, batch: int) -> Any:
+def parse(
+    builder: tensorrt_api.Builder, model_format: str, files: Dict[str, str], signature: Signature, batch: int
+) -> Any:
     """Fill the builder's network. Returns the parser, which owns the weights and must outlive the build."""
-    parse_format = {"uff": _parse_uff, "caffe": _parse_caffe, "onnx": _parse_onnx}[model_format]
+    parse_format = {"uff": _parse_uff, "onnx": _parse_onnx}[model_format]
     parser = parse_format(builder.trt, builder.network, files, signature)
     if builder.explicit_batch:
         _fix_batch(builder.network, signature, batch)
     return parser
 
 
-def _parse_uff(trt: Any, network: Any, files: Dict[str, str], signature: Json) -> Any:
+def _parse_uff(trt: Any, network: Any, files: Dict[str, str], signature: Signature) -> Any:
     parser = trt.UffParser()
     for entry in signature["inputs"]:
         register = entry["register"]
@@ -29,28 +37,8 @@ def _parse_uff(trt: Any, network: Any, files: Dict[str, str], signature: Json) -
     return parser
 
 
-def _parse_caffe(trt: Any, network: Any, files: Dict[str, str], signature: Json) -> Any:
-    parser = trt.CaffeParser()
-    blobs = parser.parse(files["model"], files["weights"], network, trt.float32)
-    if blobs is None:
-        raise Refusal("TensorRT's Caffe parser refused the model")
-    for entry in signature["outputs"]:
-        tensor = blobs.find(entry["name"])
-        if tensor is not None:
-            network.mark_output(tensor)
-    # A plugin's other outputs, such as DetectionOutput's count, need somewhere to go.
-    read = {tensor.name for layer in layers(network) for tensor in inputs_of(layer) if tensor is not None}
-    for layer in layers(network):
-        made = outputs_of(layer)
-        if any(tensor.is_network_output for tensor in made):
-            for tensor in made:
-                if not tensor.is_network_output and tensor.name not in read:
-                    network.mark_output(tensor)
-    return parser
-
-
-def _parse_onnx(trt: Any, network: Any, files: Dict[str, str], signature: Json) -> Any:
-    parser = trt.OnnxParser(network, releases.logger())
+def _parse_onnx(trt: Any, network: Any, files: Dict[str, str], signature: Signature) -> Any:
+    parser = trt.OnnxParser(network, tensorrt_api.logger())
     with open(files["model"], "rb") as file:
         if parser.parse(file.read()):
             return parser
@@ -58,7 +46,7 @@ def _parse_onnx(trt: Any, network: Any, files: Dict[str, str], signature: Json) 
     raise Fault(f"TensorRT's ONNX parser refused the model: {cause}. Export it without that operation.", MODEL)
 
 
-def _fix_batch(network: Any, signature: Json, batch: int) -> None:
+def _fix_batch(network: Any, signature: Signature, batch: int) -> None:
     """An input that has no batch axis in the model gets one of size 1."""
     whole = [entry["name"] for entry in signature["inputs"] + signature["outputs"] if entry.get("unbatched")]
     if whole and batch > 1:
@@ -120,11 +108,11 @@ def _squeezed(shape: Sequence[int]) -> List[int]:
 class Boundary:
     """Adds the transposes and reshapes between the model's tensors and the parser's."""
 
-    def __init__(self, builder: releases.Builder, batch: int) -> None:
+    def __init__(self, builder: tensorrt_api.Builder, batch: int) -> None:
         self.network = builder.network
         self.lead = [batch] if builder.explicit_batch else []
 
-    def adapt(self, signature: Json, planar: bool) -> List[Json]:
+    def adapt(self, signature: Signature, planar: bool) -> List[JsonObject]:
         """Returns the bindings. An input's `permutation` turns the model's tensor into the engine's."""
         bindings = [self._adapt_input(entry, planar) for entry in signature["inputs"]]
         bindings += [self._adapt_output(entry) for entry in signature["outputs"]]
@@ -137,8 +125,8 @@ class Boundary:
     def _shape(self, tensor: Any) -> List[int]:
         return list(tensor.shape)[len(self.lead) :]
 
-    def _binding(self, tensor: Any, role: str, layout: Optional[str], **more: Any) -> Json:
-        dtype = releases.dtype_name(tensor.dtype)
+    def _binding(self, tensor: Any, role: str, layout: Optional[str], **more: Any) -> JsonObject:
+        dtype = tensorrt_api.dtype_name(tensor.dtype)
         return dict(name=tensor.name, role=role, shape=self._shape(tensor), dtype=dtype, layout=layout, **more)
 
     def _shuffle(self, tensor: Any, name: str, shape: List[int], transpose: Optional[List[int]] = None) -> Any:
@@ -149,7 +137,7 @@ class Boundary:
         layer.reshape_dims = self.lead + shape
         return layer.get_output(0)
 
-    def _adapt_input(self, entry: Json, planar: bool) -> Json:
+    def _adapt_input(self, entry: JsonObject, planar: bool) -> JsonObject:
         name, layout, shape = entry["name"], entry["layout"], entry["shape"] or [1]
         tensor = _find(self.network.get_input, self.network.num_inputs, name, "input")
         parsed = self._shape(tensor)
@@ -157,7 +145,7 @@ class Boundary:
         if planar and len(shape) == 3:
             layout = layout or "NHWC"  # where the graph does not say, as TensorFlow's images are
         to_engine = PLANAR if planar and layout == "NHWC" and len(shape) == 3 else list(range(len(shape)))
-        if not releases.can_rewire():
+        if not tensorrt_api.can_rewire():
             to_engine = to_parser
         elif to_engine != to_parser or _pick(shape, to_engine) != parsed:
             readers = layers(self.network)
@@ -169,7 +157,7 @@ class Boundary:
         layout = "NCHW" if layout == "NHWC" and to_engine == PLANAR else None
         return self._binding(tensor, "input", layout, permutation=to_engine)
 
-    def _adapt_output(self, entry: Json) -> Json:
+    def _adapt_output(self, entry: JsonObject) -> JsonObject:
         name, shape = entry["name"], entry["shape"] or [1]
         tensor = _find(self.network.get_output, self.network.num_outputs, name, "output")
         parsed, dtype = list(tensor.shape) if entry.get("unbatched") else self._shape(tensor), tensor.dtype
@@ -190,7 +178,7 @@ class Boundary:
         return self._binding(tensor, "output", entry.get("layout"), columns=entry.get("columns"))
 
 
-def to_engine(binding: Json, array: Any) -> Any:
+def to_engine(binding: Binding, array: Any) -> Any:
     """A batch in the model's layout, as the engine's input takes it."""
     if binding["permutation"]:
         array = array.transpose([0, *(axis + 1 for axis in binding["permutation"])])

@@ -6,8 +6,12 @@ import re
 import sys
 from typing import Callable, Optional, Sequence
 
-from . import board, cuda, platforms, releases
-from .faults import Fault, Json
+from ...contract import platforms
+from ...contract.faults import Fault
+from ...contract.records import (
+    JsonObject,
+)
+from . import board, cuda, tensorrt_api
 
 
 def digest(path: str) -> str:
@@ -18,7 +22,7 @@ def digest(path: str) -> str:
     return result.hexdigest()
 
 
-def probe(folder: str, libraries: Sequence[str] = ()) -> Json:
+def probe(folder: str, libraries: Sequence[str] = ()) -> JsonObject:
     facts = board.describe(folder)
     facts.update(tensorrt=None, numpy=None, gpu=None, plugins=[], dla_cores=0, problems=[])
 
@@ -28,16 +32,16 @@ def probe(folder: str, libraries: Sequence[str] = ()) -> Json:
         except Fault as fault:
             facts["problems"].append(fault.message)
 
-    learn("tensorrt", releases.version)
+    learn("tensorrt", tensorrt_api.version)
     learn("numpy", _numpy_version)
     learn("gpu", cuda.describe)
     if facts["tensorrt"]:
-        learn("plugins", lambda: releases.load_plugins(libraries))
+        learn("plugins", lambda: tensorrt_api.load_plugins(libraries))
     else:
         facts["tensorrt"] = _installed_without_bindings()
     may_have_dla = facts["gpu"] and facts["gpu"]["integrated"]
     if may_have_dla and not facts["problems"] and "int8" in platforms.precisions(facts["gpu"]):  # asking takes seconds
-        learn("dla_cores", releases.count_dla_cores)
+        learn("dla_cores", tensorrt_api.count_dla_cores)
     facts["libraries"] = [digest(path) if os.path.isfile(path) else path for path in libraries]
     facts["clocks"] = board.clocks()
     facts["loaded"] = _loaded_files()
@@ -60,7 +64,7 @@ def _installed_without_bindings() -> Optional[str]:
     return ".".join(re.findall(r"#define NV_TENSORRT_(?:MAJOR|MINOR|PATCH) (\d+)", header)) or None
 
 
-def _loaded_files() -> Json:
+def _loaded_files() -> JsonObject:
     """The size and time of each file that these facts rest on: while they are unchanged, so are the facts."""
     paths = set(re.findall(r" (/.*(?:nvinfer|libcuda\.).*)$", board.read("/proc/self/maps"), re.MULTILINE))
     paths.add(getattr(sys.modules.get("tensorrt"), "__file__", None) or "")

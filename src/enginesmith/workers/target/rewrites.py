@@ -8,16 +8,18 @@ from typing import Any, Callable, Dict, List
 
 import numpy as np
 
-from . import network, releases
-from .faults import Json
+from ...contract.records import (
+    JsonObject,
+)
+from . import network, tensorrt_api
 from .session import Session
 
 COARSE_SCORE_BITS = 10
 
-Parse = Callable[[releases.Builder], Any]
+Parse = Callable[[tensorrt_api.Builder], Any]
 
 
-def apply(names: List[str], builder: releases.Builder, parse: Parse, nms_fields: Json) -> List[Any]:
+def apply(names: List[str], builder: tensorrt_api.Builder, parse: Parse, nms_fields: JsonObject) -> List[Any]:
     """Returns the weights and plugins that were made, which must outlive the build.
 
     `nms_fields` are those of the model's NMS_TRT node, if it has exactly one.
@@ -37,8 +39,8 @@ def apply(names: List[str], builder: releases.Builder, parse: Parse, nms_fields:
     return made
 
 
-def make_plugin(kind: str, name: str, fields: Json) -> Any:
-    trt = releases.tensorrt()
+def make_plugin(kind: str, name: str, fields: JsonObject) -> Any:
+    trt = tensorrt_api.tensorrt()
     kinds = {"f": (np.float32, trt.PluginFieldType.FLOAT32), "i": (np.int32, trt.PluginFieldType.INT32)}
     types = {name: kinds[np.array(value).dtype.kind] for name, value in fields.items()}
     arrays = {name: np.array(value, types[name][0], ndmin=1) for name, value in fields.items()}
@@ -46,7 +48,7 @@ def make_plugin(kind: str, name: str, fields: Json) -> Any:
     return trt.get_plugin_registry().get_plugin_creator(kind, "1").create_plugin(name, collection)
 
 
-def _replace_plugin(builder: releases.Builder, layer: Any, fields: Json) -> Any:
+def _replace_plugin(builder: tensorrt_api.Builder, layer: Any, fields: JsonObject) -> Any:
     graph, name = builder.network, layer.name
     readers, plugin = network.layers(graph), make_plugin(layer.plugin.plugin_type, name, fields)
     layer.name = f"{name}/replaced"
@@ -62,14 +64,14 @@ def _replace_plugin(builder: releases.Builder, layer: Any, fields: Json) -> Any:
     return plugin
 
 
-def _plugin_name(builder: releases.Builder, layer: Any) -> str:
+def _plugin_name(builder: tensorrt_api.Builder, layer: Any) -> str:
     if layer.type != builder.trt.LayerType.PLUGIN_V2:
         return ""
     layer.__class__ = builder.trt.IPluginV2Layer  # the bindings return every layer as an ILayer
     return str(layer.plugin.plugin_type)
 
 
-def _native_concat(builder: releases.Builder) -> None:
+def _native_concat(builder: tensorrt_api.Builder) -> None:
     """FlattenConcat copies each input of each image in its own call. TensorRT's concatenation copies nothing."""
     layers = network.layers(builder.network)
     for layer in layers:
@@ -84,7 +86,7 @@ def _native_concat(builder: releases.Builder) -> None:
             network.redirect(layers, layer.get_output(0), joined.get_output(0))
 
 
-def _anchors(builder: releases.Builder) -> Dict[str, Any]:
+def _anchors(builder: tensorrt_api.Builder) -> Dict[str, Any]:
     """The last tensors that come from GridAnchor alone."""
     made: Dict[str, Any] = {}
     last: Dict[str, Any] = {}
@@ -97,12 +99,12 @@ def _anchors(builder: releases.Builder) -> Dict[str, Any]:
     return last
 
 
-def _constant_anchors(builder: releases.Builder, parse: Parse) -> List[Any]:
+def _constant_anchors(builder: tensorrt_api.Builder, parse: Parse) -> List[Any]:
     """GridAnchor copies the same boxes on every run. Run it once, in an engine of its own, and keep them."""
     anchors = _anchors(builder)
     if not anchors:
         return []
-    alone = releases.Builder(builder.explicit_batch)
+    alone = tensorrt_api.Builder(builder.explicit_batch)
     parser = parse(alone)
     while alone.network.num_outputs:
         alone.network.unmark_output(alone.network.get_output(0))

@@ -10,8 +10,13 @@ import json
 import os
 from typing import Any, List, Optional, Tuple
 
-from . import cuda, releases
-from .faults import MODEL, USAGE, Fault, Json, Refusal
+from ...contract.faults import MODEL, USAGE, Fault
+from ...contract.platforms import mismatch
+from ...contract.records import (
+    JsonObject,
+)
+from . import cuda, tensorrt_api
+from .log import Refusal
 from .session import Session
 
 __all__ = ["Fault", "load"]
@@ -27,7 +32,7 @@ def load(path: Any, cuda_graph: Optional[bool] = None) -> Session:
     A stateful model's state is carried from call to call, until the session's `reset`.
     """
     engines = _records(os.fspath(path))
-    reasons = [mismatch(record["platform"], releases.version(), cuda.describe()) for _, record in engines]
+    reasons = [mismatch(record["platform"], tensorrt_api.version(), cuda.describe()) for _, record in engines]
     if all(reasons):
         raise Fault(f"{path} does not fit this machine: {'; '.join(map(str, reasons))}. {REBUILD}")
     folder, record = engines[reasons.index(None)]
@@ -39,7 +44,7 @@ def load(path: Any, cuda_graph: Optional[bool] = None) -> Session:
     if hashlib.sha256(plan).hexdigest() != record["engine"]["sha256"]:
         raise Fault(f"{plan_path} is not the engine that its manifest describes. Copy both again.", MODEL)
     libraries = [os.path.join(folder, name) if name.startswith("./") else name for name in record["libraries"]]
-    missing = sorted(set(record["model"]["plugins"]) - set(releases.load_plugins(libraries)))
+    missing = sorted(set(record["model"]["plugins"]) - set(tensorrt_api.load_plugins(libraries)))
     if missing:
         raise Fault(f"This TensorRT has no plugin named {', '.join(missing)}. Load its library first.")
     settings = record["settings"]
@@ -52,7 +57,7 @@ def load(path: Any, cuda_graph: Optional[bool] = None) -> Session:
     return session
 
 
-def _records(path: str) -> List[Tuple[str, Json]]:
+def _records(path: str) -> List[Tuple[str, JsonObject]]:
     folder = path if os.path.isdir(path) else os.path.dirname(path)
     places = [folder, *sorted(glob.glob(os.path.join(glob.escape(folder), "engines", "*")))]
     manifests = [os.path.join(place, "engine.json") for place in places]
@@ -64,7 +69,7 @@ def _records(path: str) -> List[Tuple[str, Json]]:
     return found
 
 
-def _read(path: str) -> Json:
+def _read(path: str) -> JsonObject:
     try:
         with open(path, encoding="utf-8-sig") as file:
             record = dict(json.load(file))
@@ -75,14 +80,3 @@ def _read(path: str) -> Json:
     except (ValueError, KeyError, TypeError):
         pass
     raise Fault(f"{path} is damaged. Copy it again.", USAGE)
-
-
-def mismatch(platform: Json, version: str, gpu: Json) -> Optional[str]:
-    """Why an engine of this platform cannot run with this TensorRT and GPU, if it cannot."""
-    if platform["tensorrt"] != version:
-        return f"it was built with TensorRT {platform['tensorrt']}, and this is {version}"
-    if (platform["gpu"], platform["compute_capability"]) != (gpu["name"], gpu["compute_capability"]):
-        return "it was built for {gpu} (compute capability {compute_capability}), ".format(**platform) + (
-            "and this is {name} ({compute_capability})".format(**gpu)
-        )
-    return None

@@ -4,10 +4,10 @@ from typing import Any, Callable, Dict, List, Optional, Tuple
 
 import numpy as np
 
-from . import cuda, releases
-from .faults import USAGE, Fault, Refusal
-
-Arrays = Dict[str, Any]
+from ...contract.faults import USAGE, Fault
+from ...contract.records import Arrays
+from . import cuda, tensorrt_api
+from .log import Refusal
 
 
 class Session:
@@ -15,7 +15,7 @@ class Session:
 
     def __init__(self, plan: Any, cuda_graph: bool = False, dla: Optional[int] = None) -> None:
         self.stream = cuda.Stream()
-        self.engine = releases.Engine(plan, dla)
+        self.engine = tensorrt_api.Engine(plan, dla)
         self.batch = self.engine.batch
         self.cuda_graph = cuda_graph
         self.record: Dict[str, Any] = {}

@@ -14,8 +14,12 @@ import tempfile
 import traceback
 from typing import Callable, Dict
 
+from ...contract.faults import LESS_MEMORY, Fault
+from ...contract.records import (
+    JsonObject,
+)
 from . import board, tasks
-from .faults import LESS_MEMORY, Fault, Json, blame
+from .log import blame
 
 PR_SET_PDEATHSIG = 1
 RESUME = """
@@ -30,7 +34,7 @@ NO_DISK = "The disk is full. Free some space, or give the target another `folder
 importer = ""  # where this package is in no file: Python that lets another process import it
 
 
-def supervise(job: Json, files: Dict[str, str], out: str, say: Callable[[str], None]) -> Json:
+def supervise(job: JsonObject, files: Dict[str, str], out: str, say: Callable[[str], None]) -> JsonObject:
     """The job's outcome: {"result": ...} or {"error": message, "status": number}."""
     kills = board.kills_for_memory()
     reading, writing = os.pipe()
@@ -55,7 +59,7 @@ def supervise(job: Json, files: Dict[str, str], out: str, say: Callable[[str], N
     return outcome or failure(_death(status, kills != board.kills_for_memory() or kills is None, out))
 
 
-def failure(error: Exception) -> Json:
+def failure(error: Exception) -> JsonObject:
     if isinstance(error, Fault):
         fault = error
     elif isinstance(error, MemoryError):
@@ -69,8 +73,8 @@ def failure(error: Exception) -> Json:
     return {"error": fault.message, "status": fault.status}
 
 
-def _work(job: Json, files: Dict[str, str], out: str, pipe: int) -> None:
-    def send(message: Json) -> None:
+def _work(job: JsonObject, files: Dict[str, str], out: str, pipe: int) -> None:
+    def send(message: JsonObject) -> None:
         with open(pipe, "w", encoding="utf-8", closefd=False) as stream:
             stream.write(json.dumps(message) + "\n")
 
@@ -91,7 +95,7 @@ def _work(job: Json, files: Dict[str, str], out: str, pipe: int) -> None:
         send(failure(error))
 
 
-def _start_again_at_fixed_addresses(job: Json, files: Dict[str, str], out: str, pipe: int) -> None:
+def _start_again_at_fixed_addresses(job: JsonObject, files: Dict[str, str], out: str, pipe: int) -> None:
     """TensorRT leaves pieces of pointers in a plan's padding, so random addresses give random bytes.
 
     Returns if they are fixed already, or if the system does not allow it.

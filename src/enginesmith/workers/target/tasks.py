@@ -1,14 +1,19 @@
 """What the worker can be asked to do.
 
 A job is JSON: {"task": ..., "model_format": ..., "signature": ..., "settings": ..., "libraries": [paths here]}.
-Its files are named by role: model, weights, calibration, timing_cache, engine, samples, library.0, library.1, ...
+Its files are named by role: model, calibration, timing_cache, engine, samples, library.0, library.1, ...
 """
 
 import os
 from typing import Any, Callable, Dict, List
 
-from . import cuda, preflight, probe, releases, settings
-from .faults import Json, logged
+from ...contract import preflight, releases, settings
+from ...contract.records import (
+    Binding,
+    JsonObject,
+)
+from . import cuda, probe, tensorrt_api
+from .log import logged
 
 Files = Dict[str, str]
 Say = Callable[[str], None]
@@ -16,62 +21,62 @@ Say = Callable[[str], None]
 LOG = "log.txt"
 
 
-def perform(job: Json, files: Files, out: str, say: Say = lambda _: None) -> Json:
+def perform(job: JsonObject, files: Files, out: str, say: Say = lambda _: None) -> JsonObject:
     """Do a job in this process, which TensorRT may abort. Results and the log are written in `out`."""
     job = dict(job, settings=settings.complete(job.get("settings")))
     with logged(os.path.join(out, LOG)):
         return TASKS[job["task"]](job, files, out, say)
 
 
-def libraries(job: Json, files: Files) -> List[str]:
+def libraries(job: JsonObject, files: Files) -> List[str]:
     sent = [files[role] for role in sorted(files) if role.startswith("library.")]
     return [*map(os.path.expanduser, job.get("libraries", ())), *sent]
 
 
-def _probe(job: Json, files: Files, out: str, say: Say) -> Json:
+def _probe(job: JsonObject, files: Files, out: str, say: Say) -> JsonObject:
     return probe.probe(job.get("folder") or out, libraries(job, files))
 
 
-def _build(job: Json, files: Files, out: str, say: Say) -> Json:
+def _build(job: JsonObject, files: Files, out: str, say: Say) -> JsonObject:
     facts = probe.probe(out, libraries(job, files))
     preflight.check(facts, job["model_format"], job["signature"], job["settings"])
-    preflight.check_room(facts, sum(os.path.getsize(files[role]) for role in ("model", "weights") if role in files))
-    from . import building, repeating  # needs numpy, whose absence the check has just ruled out
+    preflight.check_room(facts, os.path.getsize(files["model"]))
+    from . import building, deterministic_build
 
     if releases.has_timing_cache(facts["tensorrt"]):
-        repeating.hold_still()
+        deterministic_build.hold_still()
     return building.build(job, files, out, facts, say)
 
 
-def _open(job: Json, files: Files) -> Any:
+def _open(job: JsonObject, files: Files) -> Any:
     from .building import read
     from .session import Session
 
-    releases.load_plugins(libraries(job, files))
+    tensorrt_api.load_plugins(libraries(job, files))
     return Session(read(files["engine"]), job["settings"]["cuda_graph"], job["settings"]["dla"])
 
 
-def _filled(inputs: Json, batch: int) -> Json:
+def _filled(inputs: JsonObject, batch: int) -> JsonObject:
     """Repeated where needed to fill whole batches, so that every place in one is checked."""
     count = len(next(iter(inputs.values())))
     return {name: array[[at % count for at in range(count + -count % batch)]] for name, array in inputs.items()}
 
 
-def _for_engine(bindings: List[Json], inputs: Json) -> Json:
+def _for_engine(bindings: List[Binding], inputs: JsonObject) -> JsonObject:
     from .network import to_engine
 
     return {entry["name"]: to_engine(entry, inputs[entry["name"]]) for entry in bindings if entry["role"] == "input"}
 
 
-def _verify(job: Json, files: Files, out: str, say: Say) -> Json:
-    from . import sample_file
-    from .compare import compare
+def _verify(job: JsonObject, files: Files, out: str, say: Say) -> JsonObject:
+    from ...contract import sample_file
+    from ...contract.compare import compare
 
     say("Comparing the engine with the original model")
     signature, chosen = job["signature"], job["settings"]
     samples = sample_file.for_precision(sample_file.read(files["samples"]), signature, chosen["precision"])
 
-    def judge(actual: Json) -> Json:
+    def judge(actual: JsonObject) -> JsonObject:
         return compare(signature, samples.outputs, actual, chosen["tolerance"], chosen["stated"])
 
     with _open(job, files) as session:
@@ -84,12 +89,12 @@ def _verify(job: Json, files: Files, out: str, say: Say) -> Json:
     return report
 
 
-def _measure(job: Json, files: Files, out: str, say: Say) -> Json:
-    from . import sample_file
+def _measure(job: JsonObject, files: Files, out: str, say: Say) -> JsonObject:
+    from ...contract import sample_file
     from .measure import examine, measure
 
     say("Timing the engine")
-    releases.load_plugins(libraries(job, files))
+    tensorrt_api.load_plugins(libraries(job, files))
     free = cuda.free_memory()
     with _open(job, files) as session:
         inputs = _filled(sample_file.read(files["samples"]).inputs, session.batch)

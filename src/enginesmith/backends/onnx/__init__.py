@@ -1,0 +1,1 @@
+"""From the graph to ONNX, without the slow `onnx` package."""

@@ -1,0 +1,132 @@
+"""From a frozen graph, a Caffe model or a UFF file to ONNX, and the signature that says how to use the result."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from enginesmith.base.errors import ModelError, UnsupportedByUff
+from enginesmith.graph.request import Request
+
+if TYPE_CHECKING:
+    from enginesmith.detectors import SurgeryResult
+    from enginesmith.graph.core import Graph
+    from enginesmith.graph.shape_inference import ShapeInference
+
+
+class Job(NamedTuple):
+    """By default, the file is standard ONNX with a symbolic batch and the model's own settings."""
+
+    source: Path
+    request: Request = Request()
+    is_uff: bool = False
+    plugin_limits: bool = False  # keep to what the UFF's plugins can do
+    tensorrt: str | None = None  # the release to write for
+    registry: tuple[str, ...] = ()  # its plugins
+    batch: int | None = None
+    screened: bool = False  # a UFF file's known faults are repaired or refused, not converted
+
+
+def convert(job: Job, onnx: Path, probes: Mapping[str, Any] | None = None) -> dict[str, Any]:
+    """Returns a `Signature` whose inputs need no registering, and whose `plugins` are those left in the file."""
+    from enginesmith.backends import signatures
+    from enginesmith.backends.onnx import emission as lowering
+    from enginesmith.formats.onnx.schema import OPSET
+
+    inferred, prepared, renamed = read(job)
+    written = lowering.write(inferred, onnx, lowering.Platform(job.tensorrt, job.registry, job.batch), probes)
+    inputs: dict[str, Any] = {node.name: None for node in inferred.graph.ordered() if node.op == "Input"}
+    signature: dict[str, Any] = {
+        **signatures.describe(inferred.graph, inferred, inputs, prepared, written.notes, renamed)
+    }
+    for entry in signature["inputs"]:
+        del entry["register"]
+    for entry in *signature["inputs"], *signature["outputs"]:
+        entry["dtype"] = written.types[entry["name"]]
+    operations = [node for node in written.graph if node.op not in ("Input", "Const")]
+    plugins = sorted({node.attrs["plugin"] for node in operations if node.op == "Plugin"})
+    if own := [name for name in plugins if name not in job.registry and not job.tensorrt]:
+        signature["notes"].append(
+            f"The ONNX file needs the TensorRT plugin {', '.join(own)}, so only TensorRT runs it."
+        )
+    return signature | {"nodes": len(operations), "plugins": plugins, "opset": OPSET, "converter": "builtin"}
+
+
+def obstacle(job: Job) -> str | None:
+    """What UFF cannot express of a graph that tf2onnx may be given instead: a TensorFlow graph with no surgery."""
+    from enginesmith import detectors as plugins
+    from enginesmith.formats.tensorflow import reader
+
+    if job.is_uff or job.request.caffe is not None or job.request.surgery or job.request.plugins:
+        return None
+    try:
+        read(job)
+    except UnsupportedByUff as error:
+        graph = reader.read(job.source)
+        has_plugins = any(node.op.endswith("_TRT") for node in graph)
+        if has_plugins or any(preset.recognises(graph) for preset in plugins.PRESETS.values()):
+            return None
+        first, *lines = str(error).splitlines()
+        listed = ", ".join(line.split(":")[0].strip() for line in lines[:-1])
+        return f"{first} {listed}" if lines else first.partition(". ")[0]
+    except ModelError:
+        pass
+    return None
+
+
+def read(job: Job, for_uff: bool = False) -> tuple["ShapeInference", "SurgeryResult", dict[str, str]]:
+    """The lowered graph, what surgery says of it, and the original's names for renamed outputs."""
+    from enginesmith.backends import loading
+    from enginesmith.lowering import dispatch
+
+    if job.is_uff:
+        return _read_uff(job, for_uff)
+    graph, prepared = loading.load(job.source, job.request)
+    lowering = dispatch.lowered(graph, for_uff)
+    if lowering.may_lack_uff:
+        try:
+            dispatch.lowered(graph, for_uff=True)
+        except UnsupportedByUff as error:
+            lowering.notes.append(f"{str(error).partition('. ')[0]}. The model has only ONNX.")
+    if job.plugin_limits:
+        for node in lowering.graph:
+            node.attrs.pop("unlimited", None)
+    else:
+        prepared = prepared.without_limits()
+    renamed = {new: old for new, old in zip(lowering.graph.outputs, graph.outputs, strict=True) if new != old}
+    return lowering.inferred, prepared._replace(notes=[*prepared.notes, *lowering.notes]), renamed
+
+
+def _read_uff(job: Job, for_uff: bool) -> tuple["ShapeInference", "SurgeryResult", dict[str, str]]:
+    from enginesmith import detectors as plugins
+    from enginesmith.formats.uff import reader
+    from enginesmith.lowering import uff
+    from enginesmith.lowering.tensorflow import HANDLERS
+
+    graph, known = reader.read(job.source), plugins.catalogue.including(job.request.plugins)
+    graph.outputs = [graph.find(name, "output").name for name in job.request.outputs or graph.outputs]
+    unknown, notes = set(), _screen(graph) if job.screened else []
+    for node in graph.ordered():
+        if node.op == "Plugin" and (plugin := known.get(node.attrs["plugin"])) and plugin.outputs:
+            node.attrs["shapes"] = plugin.outputs
+        elif node.op == "Plugin" and not plugin and node.attrs["plugin"] not in (*HANDLERS, *uff.DILATING):
+            unknown.add(node.attrs["plugin"])
+    if unknown and not job.request.inputs.keys() - {node.name for node in graph if node.op == "Input"}:
+        raise ModelError(
+            f"The file uses {', '.join(sorted(unknown))}, which neither UFF nor TensorRT's plugins define. "
+            f"{uff.AGAIN}, or cut the graph around them with --input and --output."
+        )
+    return uff.recover(graph, job.request.outputs, job.request.inputs, for_uff), plugins.SurgeryResult(notes=notes), {}
+
+
+def _screen(graph: "Graph") -> list[str]:
+    """Put operands that surgery swapped back in order, and refuse a file that is known to compute the wrong thing."""
+    from enginesmith.checks import mistranslations, wiring
+
+    swapped = [found for found in wiring.check_operands(graph) if found.code == "operand-order"]
+    for found in mistranslations.missing_transposes(graph):
+        raise ModelError(f"{found.cause} {found.fix}")
+    return (
+        [f"Nodes whose operands were out of order, which TensorRT refuses, were repaired: {len(swapped)}."]
+        if swapped
+        else []
+    )

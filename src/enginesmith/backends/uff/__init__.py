@@ -1,0 +1,1 @@
+"""From the graph to a UFF file that TensorRT computes correctly."""

@@ -1,0 +1,1 @@
+"""Building, timing, tuning and bundling engines for targets."""

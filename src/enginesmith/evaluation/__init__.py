@@ -1,0 +1,1 @@
+"""Samples, the original model's results on them, and verification."""

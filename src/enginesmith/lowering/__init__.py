@@ -1,0 +1,1 @@
+"""From TensorFlow's, Caffe's and a UFF file's ops to the graph's."""

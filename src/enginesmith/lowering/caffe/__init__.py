@@ -1,0 +1,1 @@
+"""Caffe's layers as the graph's ops."""

@@ -1,0 +1,1 @@
+"""A build's folder, its manifest and its report."""

@@ -1,0 +1,1 @@
+"""Keras models in .h5 files."""

@@ -1,0 +1,1 @@
+"""TensorFlow 1 models: frozen graphs, checkpoints and SavedModels."""

@@ -1,0 +1,1 @@
+"""The content-addressed cache of stages, and fetching into it."""
