@@ -13,7 +13,7 @@ from enginesmith.contract import compare
 from enginesmith.evaluation import noise
 from enginesmith.formats.uff import reader as uff_reader
 from enginesmith.graph.request import Request
-from enginesmith.sources import caffe as opencv
+from enginesmith.sources.caffe import opencv
 from enginesmith.toolchains import environment
 from tests.parser import layers
 from tests.plugins import arithmetic

@@ -1,6 +1,6 @@
 import pytest
 
-from enginesmith.recipe import reference
+from enginesmith.sources import schema_page
 
 
 def test_the_reference_page_is_current(pytestconfig):
@@ -8,4 +8,4 @@ def test_the_reference_page_is_current(pytestconfig):
     page = pytestconfig.rootpath / "docs" / "recipe-reference.md"
     if not page.parent.is_dir():
         pytest.skip("the docs are only in a checkout")
-    assert page.read_text(encoding="utf-8") == reference.markdown()
+    assert page.read_text(encoding="utf-8") == schema_page.markdown()

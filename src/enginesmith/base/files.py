@@ -212,3 +212,13 @@ def copy_file(source: Path, destination: Path) -> None:
     """Copy atomically. Never a link: writing to the copy must not reach the store."""
     with files.atomic_write(destination) as partial:
         shutil.copyfile(source, partial.name)
+
+
+def beside(model: Path, name: str) -> Path:
+    """A file that a model names. A link may only lead to the model's folder, or to where the model really is."""
+    file = model.parent / name
+    if not any(file.resolve().is_relative_to(home) for home in (model.parent.resolve(), model.resolve().parent)):
+        raise ModelError(f"{model} needs {name}, which is a link that leads outside its folder. Copy the file there.")
+    if not file.is_file():
+        raise ModelError(f"{model} needs {name}, which is missing. Copy it there, beside the model.")
+    return file

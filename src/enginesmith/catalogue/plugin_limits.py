@@ -3,8 +3,9 @@
 A signature lists them under `reference.plugin_limits`. The rest of `reference` describes the original model as it is.
 """
 
-from collections.abc import Mapping
 from typing import Any, TypedDict
+
+from enginesmith.contract.signature import Signature
 
 NATIVE_SUPPRESSION = (8, 5)  # the first TensorRT that reads NonMaxSuppression as the standard defines it
 ONNX_PLUGINS = (7, 1)  # the first whose ONNX parser takes plugins
@@ -16,7 +17,7 @@ class PluginLimit(TypedDict):
     reference: dict[str, Any]  # entries of `reference` that put the original model under the same limit
 
 
-def of(signature: Mapping[str, Any]) -> list[PluginLimit]:
+def of(signature: Signature) -> list[PluginLimit]:
     return list(signature["reference"].get("plugin_limits", ()))
 
 
@@ -25,13 +26,13 @@ def are_lifted(limits: list[PluginLimit], release: tuple[int, ...]) -> bool:
     return all(release >= tuple(limit["lifted_from"]) for limit in limits)
 
 
-def ignored(signature: Mapping[str, Any]) -> dict[str, Any]:
+def ignored(signature: Signature) -> Signature:
     """The signature whose reference results are those of the original model as it is."""
     reference = {key: value for key, value in signature["reference"].items() if key != "plugin_limits"}
-    return {**signature, "reference": reference}
+    return signature | {"reference": reference}
 
 
-def applied(signature: Mapping[str, Any]) -> dict[str, Any]:
+def applied(signature: Signature) -> Signature:
     """The signature whose reference results are those of the original model under the plugins' limits."""
     limited = ignored(signature)
     for limit in of(signature):
@@ -39,7 +40,7 @@ def applied(signature: Mapping[str, Any]) -> dict[str, Any]:
     return limited
 
 
-def refusal(signature: Mapping[str, Any], loss: str) -> str:
+def refusal(signature: Signature, loss: str) -> str:
     """Why no engine is built with these plugins. `loss` says what their limits cost on the samples."""
     limits = of(signature)
     release = ".".join(map(str, max(limit["lifted_from"] for limit in limits)))

@@ -1,7 +1,7 @@
 """What a check can find. A code never changes its meaning."""
 
 from collections.abc import Iterable
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypedDict, cast
 
 Severity = Literal["error", "warning", "note"]
 Verdict = Literal["right", "wrong", "refused", "abort", "unknown"]
@@ -123,6 +123,18 @@ KINDS = {
 }
 
 
+class FindingRecord(TypedDict):
+    """A `Finding` as JSON."""
+
+    code: str
+    severity: Severity
+    node: str | None
+    cause: str
+    tensorrt_message: str
+    fix: str
+    outcome: Verdict
+
+
 class Finding(NamedTuple):
     code: str
     severity: Severity
@@ -131,6 +143,9 @@ class Finding(NamedTuple):
     tensorrt_message: str
     fix: str
     outcome: Verdict
+
+    def record(self) -> FindingRecord:
+        return cast(FindingRecord, self._asdict())
 
 
 def finding(code: str, node: str | None, cause: str, **changes: Any) -> Finding:

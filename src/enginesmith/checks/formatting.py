@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import TypedDict
 
-from enginesmith.checks.findings import Finding, errors, verdict
+from enginesmith.checks.findings import Finding, FindingRecord, Verdict, errors, verdict
 from enginesmith.checks.uff import Checked
+from enginesmith.contract.signature import Registration
 from enginesmith.graph.layout import at_least_three
 
 SEVERITIES = "error", "warning", "note"
@@ -19,30 +20,48 @@ OUTCOMES = {
 }
 
 
-def result(checked: Checked) -> dict[str, Any]:
-    """The verdict, the findings, and how to register each input and what comes out, as TensorRT's parser sees it."""
-    summary: dict[str, Any] = {"verdict": verdict(checked.findings), "inputs": {}, "outputs": {}}
+class CheckReport(TypedDict):
+    verdict: Verdict
+    inputs: dict[str, Registration]  # how to register each with TensorRT's parser
+    outputs: dict[str, list[int]]  # as the parser shapes them
+    checked: list[str]
+    not_checked: list[str]
+    findings: list[FindingRecord]
+
+
+def result(checked: Checked) -> CheckReport:
+    inputs, outputs = {}, {}
     if parser := checked.parser:
-        summary["inputs"] = dict(parser.registrations)
+        inputs = dict(parser.registrations)
         for name in parser.inferred.graph.outputs:
             if name in parser.held:
-                summary["outputs"][name] = list(parser.held[name].layout.shape)
+                outputs[name] = list(parser.held[name].layout.shape)
                 for index, shape in enumerate(parser.inferred[name].others, 1):
-                    summary["outputs"][f"{name}_{index}"] = list(at_least_three(shape[1:]))
-    summary |= {"checked": list(checked.covered), "not_checked": list(checked.left)}
-    return summary | {"findings": [found._asdict() for found in checked.findings]}
+                    outputs[f"{name}_{index}"] = list(at_least_three(shape[1:]))
+    return CheckReport(
+        verdict=verdict(checked.findings),
+        inputs=inputs,
+        outputs=outputs,
+        checked=list(checked.covered),
+        not_checked=list(checked.left),
+        findings=[found.record() for found in checked.findings],
+    )
 
 
-def text(checked: Checked, title: str) -> str:
-    summary, lines = result(checked), paragraphs(checked.findings)
-    for name, how in summary["inputs"].items():
+def faults(report: CheckReport) -> list[Finding]:
+    return errors(Finding(**found) for found in report["findings"])
+
+
+def text(report: CheckReport, title: str) -> str:
+    lines = paragraphs(Finding(**found) for found in report["findings"])
+    for name, how in report["inputs"].items():
         planes = ", and give it the image in planes" if how["permutation"] else ""
         lines.append(f"Register input {name!r} as {tuple(how['shape'])}, order {how['order']}{planes}.")
-    lines += [f"Output {name!r} has shape {tuple(shape)}." for name, shape in summary["outputs"].items()]
-    scope = {"Checked": checked.covered, "Not checked": checked.left}
+    lines += [f"Output {name!r} has shape {tuple(shape)}." for name, shape in report["outputs"].items()]
+    scope = {"Checked": report["checked"], "Not checked": report["not_checked"]}
     lines += [f"{label}: {'; '.join(items)}." for label, items in scope.items() if items]
-    count = len(errors(checked.findings))
-    return "\n".join([*lines, f"{title}: {OUTCOMES[summary['verdict']]} ({count} error{'s' * (count != 1)})."])
+    count = len(faults(report))
+    return "\n".join([*lines, f"{title}: {OUTCOMES[report['verdict']]} ({count} error{'s' * (count != 1)})."])
 
 
 def paragraphs(findings: Iterable[Finding]) -> list[str]:

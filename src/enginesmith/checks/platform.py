@@ -1,14 +1,15 @@
 """The TensorRT that a model is checked for."""
 
 import re
-from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import NamedTuple
 
 from enginesmith.base.errors import UsageError
 from enginesmith.catalogue import release
 from enginesmith.checks.findings import Finding, finding
 from enginesmith.contract import releases, versions
 from enginesmith.contract.platforms import JETPACKS
+from enginesmith.contract.records import TargetFacts
 from enginesmith.graph.core import Graph
 
 DEFAULT = "8.5"  # the release that the parser's model was measured on
@@ -55,7 +56,7 @@ def of_jetpack(version: str) -> Platform:
     return Platform(TENSORRT_SINCE[since[-1]], version, memory=NANO_FREE if numbers[0] == 4 else None)
 
 
-def of_target(facts: Mapping[str, Any]) -> Platform:
+def of_target(facts: TargetFacts) -> Platform:
     """From what the target's probe found."""
     jetpack = (facts["jetson"] or {}).get("jetpack")
     return Platform(facts["tensorrt"], jetpack, tuple(sorted(facts["plugins"])), facts["memory"]["total"] or None)

@@ -12,11 +12,7 @@ from typing import Any, Dict, Optional, Sequence
 import numpy as np
 
 from .jobs import classes, detections, masks, tensors
-from .records import (
-    Arrays,
-    JsonObject,
-    Tolerance,
-)
+from .records import Arrays, JsonObject, Tolerance
 from .settings import TOLERANCES, Limits
 from .signature import Signature
 

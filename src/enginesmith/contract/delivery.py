@@ -10,13 +10,7 @@ import shlex
 from typing import Dict, List, Optional
 
 from . import releases, versions
-from .records import (
-    BuiltPlan,
-    EngineRecord,
-    EngineSettings,
-    JsonObject,
-    Verification,
-)
+from .records import BuiltPlan, EngineRecord, EngineSettings, JsonObject, Verification
 from .settings import PLAN
 
 FORMAT = 1

@@ -2,10 +2,7 @@
 
 from typing import List, Optional
 
-from .records import (
-    Gpu,
-    PlatformId,
-)
+from .records import Gpu, PlatformId
 from .versions import numbers
 
 JETPACKS = {

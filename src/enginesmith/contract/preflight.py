@@ -4,11 +4,7 @@ from typing import Optional
 
 from . import platforms, releases
 from .faults import HOST, LESS_MEMORY, USAGE, Fault
-from .records import (
-    EngineSettings,
-    JsonObject,
-    TargetFacts,
-)
+from .records import EngineSettings, JsonObject, TargetFacts
 from .signature import Signature
 
 MB = 1 << 20

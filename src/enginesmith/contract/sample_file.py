@@ -4,7 +4,7 @@ It is an .npz with "input/NAME" and "output/NAME", batch first. An output whose 
 flat, with "shapes/NAME". For made-up samples, "tiers" says how far each lies from the model's likely inputs.
 """
 
-from typing import Any, NamedTuple, Sequence
+from typing import Any, List, NamedTuple, Optional, Sequence
 
 import numpy as np
 
@@ -34,6 +34,19 @@ class Samples(NamedTuple):
 def stack(results: Sequence[Any]) -> Any:
     """One output's results for several samples: an array, or a list if their shapes differ."""
     return np.stack(results) if len({np.shape(result) for result in results}) == 1 else list(results)
+
+
+def stack_results(signature: Signature, results: Sequence[Arrays]) -> Arrays:
+    """The outputs for several samples that each went through a model alone."""
+
+    def without_batch(values: Any, shape: Optional[List[int]]) -> Any:
+        has_batch = values.shape[:1] == (1,) and (shape is None or values.ndim > len(shape))
+        return values[0] if has_batch else values
+
+    return {
+        entry["name"]: stack([without_batch(result[entry["name"]], entry["shape"]) for result in results])
+        for entry in signature["outputs"]
+    }
 
 
 def write(path: str, samples: Samples) -> None:

@@ -3,11 +3,7 @@
 import re
 from typing import NamedTuple, Optional, Sequence
 
-from .records import (
-    JsonObject,
-    PlatformId,
-    Tolerance,
-)
+from .records import JsonObject, PlatformId, Tolerance
 
 PRECISIONS = ("fp32", "tf32", "fp16", "int8")
 PLAN, TIMING_CACHE = "model.engine", "timing.cache"

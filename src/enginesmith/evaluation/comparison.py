@@ -3,12 +3,12 @@
 import math
 import tempfile
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from enginesmith.backends.onnx import export
-from enginesmith.backends.onnx.runtime import _by_name, run
+from enginesmith.backends.onnx.runtime import by_name, run
 from enginesmith.base import progress
 from enginesmith.contract import sample_file
 from enginesmith.contract.compare import compare, take
@@ -16,44 +16,41 @@ from enginesmith.contract.jobs.tensors import relative_errors
 from enginesmith.contract.records import (
     Arrays,
     JsonObject,
+    Verification,
 )
 from enginesmith.contract.settings import Limits
 from enginesmith.contract.signature import Signature
 from enginesmith.graph.core import Node
 from enginesmith.graph.shape_inference import ShapeInference
-from enginesmith.sources.tensorflow import original
-
-if TYPE_CHECKING:
-    from enginesmith.pipeline.build import Build
-
-
-# Of each tensor, this many elements are compared. A large prime step spreads them over all its axes.
-PROBED, STEP = 4096, 1_000_003
+from enginesmith.sources.base import Original, Probes
 
 
 class Comparison:
-    def __init__(self, build: "Build", signature: Signature, samples: Path, limits: Limits) -> None:
-        self.build, self.signature, self.limits = build, signature, limits
+    def __init__(self, original: Original, signature: Signature, samples: Path, limits: Limits) -> None:
+        self.original, self.signature, self.limits = original, signature, limits
         self.inputs, self.expected, _ = sample_file.for_precision(sample_file.read(str(samples)), signature, "fp32")
 
-    def report(self, path: Path, job: export.Job | None) -> JsonObject:
+    def report(self, path: Path, job: export.Job | None) -> Verification:
         with tempfile.TemporaryDirectory(prefix="enginesmith-") as scratch:
             onnx = Path(scratch, "model.onnx")
             if job and job.source == path:
                 job = _with_the_files_sizes(job)
                 export.convert(job, onnx)
                 path = onnx
-            actual = _by_name(run(path, self.inputs, mixed=not job), list(self.expected), "output")
+            actual = by_name(run(path, self.inputs, mixed=not job), list(self.expected), "output")
             report = compare(self.signature, self.expected, actual, *self.limits)
-            if job and report["passed"] is False and "outputs" in report and not self.build.is_bare_uff:
+            if job and report["passed"] is False and "outputs" in report:
                 with progress.activity("Looking for the first node that differs"):
-                    report["divergence"] = self._trace(job, onnx, actual, report)
+                    if divergence := self._trace(job, onnx, actual, report):
+                        report["divergence"] = divergence
         return report
 
-    def _trace(self, job: export.Job, onnx: Path, actual: Arrays, report: JsonObject) -> JsonObject:
+    def _trace(self, job: export.Job, onnx: Path, actual: Arrays, report: Verification) -> JsonObject | None:
         """The first node that differs and that a failed output depends on through no node that agrees."""
         inferred = export.read(job)[0]
         errors = self._errors(job, onnx, inferred, self._failing_sample(actual))
+        if errors is None:
+            return None
         agreeing = {name for name, error in errors.items() if error <= self.limits.tolerance["tensors"]}
         failed = [name for name, found in report["outputs"].items() if found["problem"] and name in inferred.graph]
         suspects = set(failed or inferred.graph.outputs)
@@ -81,17 +78,14 @@ class Comparison:
 
         return only(self.inputs, next(filter(fails, range(len(next(iter(actual.values()))))), 0))
 
-    def _errors(self, job: export.Job, onnx: Path, inferred: ShapeInference, sample: Arrays) -> dict[str, float]:
+    def _errors(self, job: export.Job, onnx: Path, inferred: ShapeInference, sample: Arrays) -> dict[str, float] | None:
         """For each node that the original has too, under the same shape."""
-        build, names = self.build, [node.name for node in inferred.graph.ordered() if not inferred[node.name].constant]
-        sizes = {name: math.prod(inferred.item(name)) for name in names}
-        if build.caffe:
-            whole = build.caffe.run(build.runner, build.toolchain, sample, names)
-            theirs = {name: (blob.shape, blob.ravel()[_positions(blob.size)]) for name, blob in whole.items()}
-        else:
-            theirs = original.probe(build, self.signature, sample, sizes, PROBED, STEP)
+        names = [node.name for node in inferred.graph.ordered() if not inferred[node.name].constant]
+        probes = Probes({name: math.prod(inferred.item(name)) for name in names})
+        if (theirs := self.original.probe(self.signature, sample, probes)) is None:
+            return None
         alike = [name for name, (shape, _) in theirs.items() if _long(shape) == _long(inferred.item(name))]
-        export.convert(job, onnx, {name: _positions(sizes[name]) for name in alike})
+        export.convert(job, onnx, {name: probes.places(probes.sizes[name]) for name in alike})
         ours = run(onnx, sample)
         with np.errstate(all="ignore"):
             errors = {name: relative_errors(theirs[name][1][None], ours[f"probe/{name}"])[0] for name in alike}
@@ -108,12 +102,8 @@ def _with_the_files_sizes(job: export.Job) -> export.Job:
 
     starts = [node for node in reader.read(job.source) if node.op == "Input"]
     open_ = [node.name for node in starts if min((node.attrs.get("shape") or (0, 0))[1:], default=1) < 1]
-    sizes = _by_name(dict(job.request.inputs), open_, "input") if open_ else {}
+    sizes = by_name(dict(job.request.inputs), open_, "input") if open_ else {}
     return job._replace(request=job.request._replace(inputs=sizes))
-
-
-def _positions(size: int) -> Any:
-    return np.arange(size) if size <= PROBED else np.arange(PROBED) * STEP % size
 
 
 def _long(shape: Any) -> list[int]:

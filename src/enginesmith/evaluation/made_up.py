@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from enginesmith.base import paths
 from enginesmith.contract.sample_file import SIGNED, TYPICAL, WIDE, Samples
 from enginesmith.contract.signature import Input, Signature
 from enginesmith.evaluation import noise, photos
@@ -15,7 +14,7 @@ type Array = Any
 type Draw = Callable[[np.random.RandomState, list[int]], Array]
 
 SEED = 0
-PHOTOS = paths.PACKAGE / "sample_photos"
+PHOTOS = Path(__file__).with_name("sample_photos")
 LEAST_SIDE = 24  # a smaller image shows nothing of a photo
 PLAIN = {"mean": [0], "scale": 1, "channels": "RGB", "resize": "stretch"}
 TYPICAL_COUNT = 4

@@ -1,16 +1,13 @@
 """What the ONNX graph tells of each plain output, for the jobs that decide how it is judged."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from enginesmith.contract.records import (
     JsonObject,
 )
-from enginesmith.contract.signature import Signature
-
-if TYPE_CHECKING:
-    from enginesmith.pipeline.build import Build
-
+from enginesmith.contract.signature import Output, Signature
+from enginesmith.sources.base import Source
 
 MOVES = {"Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Cast", "Slice"}
 CHOICES = {"ArgMax", "ArgMin", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Equal"}
@@ -18,18 +15,20 @@ LINEAR = {"MatMul", "Gemm", "Conv", "ConvTranspose", "Add", "Resize", "GlobalAve
 ROUNDINGS = {"QuantizeLinear", "Round", "Floor"}
 
 
-def added(build: "Build", signature: Signature) -> JsonObject:
+def added(source: Source, signature: Signature) -> Signature:
     """The signature, with the hints in its outputs' rules."""
     plain = [entry for entry in signature["outputs"] if entry["compare"]["kind"] == "tensor"]
     if not plain:
         return signature
-    onnx = build.onnx().folder / "model.onnx"
-    hints = build.store.stage("hints", [build.store.digest(onnx), plain], lambda _: read(onnx, plain)).result
-    outputs = [entry | {"compare": entry["compare"] | hints.get(entry["name"], {})} for entry in signature["outputs"]]
+    onnx = source.onnx()
+    hints = source.store.stage("hints", [onnx.sha256, plain], lambda _: read(onnx.path, plain)).result
+    outputs = [entry.copy() for entry in signature["outputs"]]
+    for entry in outputs:
+        entry["compare"] = entry["compare"] | hints.get(entry["name"], {})
     return signature | {"outputs": outputs}
 
 
-def read(onnx: Path, outputs: list[JsonObject]) -> dict[str, JsonObject]:
+def read(onnx: Path, outputs: list[Output]) -> dict[str, JsonObject]:
     """The hints for each of these outputs. `signature.Output` describes them."""
     from enginesmith.formats import wire
     from enginesmith.formats.onnx import schema
@@ -54,7 +53,7 @@ def read(onnx: Path, outputs: list[JsonObject]) -> dict[str, JsonObject]:
     }
 
 
-def _hints(entry: JsonObject, makers: dict[str, Any], ops: frozenset[str], roundings: int) -> JsonObject:
+def _hints(entry: Output, makers: dict[str, Any], ops: frozenset[str], roundings: int) -> JsonObject:
     from enginesmith.backends.signatures import SIGMOID_NOISE
 
     tensor = entry["name"]

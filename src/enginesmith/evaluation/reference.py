@@ -1,64 +1,57 @@
-"""The stage that runs the original graph in TensorFlow, to get what an engine must give."""
+"""The stage that runs the original model, to get what a converted model or an engine must give."""
 
 import contextlib
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from enginesmith.base import progress
 from enginesmith.base.errors import ModelError
 from enginesmith.contract.records import Arrays
 from enginesmith.contract.signature import Signature
-from enginesmith.runners import Runner
-from enginesmith.sources.tensorflow.original import TensorFlowModel
-from enginesmith.store.cache import Entry, Store
-from enginesmith.toolchains import Toolchain
+from enginesmith.sources.base import Original
+from enginesmith.store.cache import Store
 
 if TYPE_CHECKING:
     from enginesmith.contract.sample_file import Samples
-    from enginesmith.sources.caffe import Original
+
+FILE = "samples.npz"
+GAINS = 1, 4, 16, 64, 128
+ENOUGH_DETECTIONS = 3
 
 
 def reference(
-    store: Store,
-    runner: Runner,
-    toolchain: Toolchain,
-    model: TensorFlowModel,
-    signature: Signature,
-    inputs: Path | None = None,
-    count: int | None = None,
-    caffe: "Original | None" = None,
-) -> Entry:
-    """An entry that holds samples.npz, as the target worker's `sample_file` describes it.
+    store: Store, original: Original, signature: Signature, inputs: Path | None = None, count: int | None = None
+) -> Path:
+    """The file that `sample_file` describes.
 
     `inputs` is an .npz file with an array of samples for each input. Without it, `count` samples are made up.
-    With `caffe`, that model is run, by OpenCV.
     """
 
-    def run(given: Arrays) -> Arrays:
-        return caffe.run(runner, toolchain, given) if caffe else _run(runner, toolchain, model, signature, given)
+    def make(folder: Path) -> None:
+        from enginesmith.contract import sample_file
 
-    def make(folder: Path) -> dict[str, Any]:
-        with progress.activity(f"Running the original model with {toolchain.name}"):
-            if caffe and not inputs and signature["family"] and not signature.get("preprocessing"):
-                return save(folder, caffe.detect_in_made_up(runner, toolchain, signature, count))
-            return save(folder, results(signature, inputs, run, count))
+        run = partial(original.run, signature)
+        is_unscaled = original.pixel_scale_is_unknown and signature["family"] and not signature["preprocessing"]
+        with progress.activity(f"Running the original model with {original.runs_in}"):
+            found = (
+                _detections(signature, run, count)
+                if is_unscaled and not inputs
+                else results(signature, inputs, run, count)
+            )
+            sample_file.write(str(folder / FILE), found)
 
     key = [
-        caffe.key(store) if caffe else model.key(store),
-        None if inputs else signature.get("preprocessing"),
+        original.key(store),
+        None if inputs else signature["preprocessing"],
         [signature["family"], {key: value for key, value in signature["reference"].items() if value}],
         [{key: value for key, value in entry.items() if key != "register"} for entry in signature["inputs"]],
         [[entry["name"], entry["shape"], entry["compare"]] for entry in signature["outputs"]],
         store.digest(inputs) if inputs else count,
-        toolchain.digest,
     ]
-    return store.stage(stage_name(inputs), key, make)
-
-
-def stage_name(inputs: Path | None) -> str:
-    """Only results for made-up inputs go to a shared cache."""
-    return "reference" if inputs else "made-up-reference"
+    # Only results for made-up inputs go to a shared cache.
+    return store.stage("reference" if inputs else "made-up-reference", key, make).folder / FILE
 
 
 def results(
@@ -97,31 +90,19 @@ def _joined(parts: list["Samples"]) -> "Samples":
     return Samples(inputs, outputs, np.concatenate([part.tiers for part in parts]))
 
 
-def save(folder: Path, samples: "Samples") -> dict[str, Any]:
-    """Write samples.npz, and return the stage's result."""
-    from enginesmith.contract import sample_file
+def _detections(signature: Signature, run: Callable[[Arrays], Arrays], count: int | None) -> "Samples":
+    """Results for photos from -1 to 1, whose values are made larger until the detector is confident of enough."""
+    from enginesmith.contract.jobs.box_matching import CONFIDENT
+    from enginesmith.evaluation import made_up
 
-    sample_file.write(str(folder / "samples.npz"), samples)
-    return {"count": len(samples.tiers)}
-
-
-def _run(
-    runner: Runner, toolchain: Toolchain, model: TensorFlowModel, signature: Signature, given: dict[str, Any]
-) -> dict[str, Any]:
-    """Samples go in one by one, since some graphs take no larger batch."""
-    from enginesmith.contract.sample_file import stack
-    from enginesmith.sources.tensorflow import feeds as samples
-
-    count = len(next(iter(given.values())))
-    feeds = [samples.feeds(signature, {name: given[name][at : at + 1] for name in given}) for at in range(count)]
-    found = [samples.expected(signature, fetched) for fetched in model.run(runner, toolchain, signature, feeds)]
-    return {
-        entry["name"]: stack([_without_batch(result[entry["name"]], entry["shape"]) for result in found])
-        for entry in signature["outputs"]
-    }
-
-
-def _without_batch(values: Any, shape: list[int] | None) -> Any:
-    """One sample's result. An output may have no batch axis, or one that is merged with another."""
-    has_batch = values.shape[:1] == (1,) and (shape is None or values.ndim > len(shape))
-    return values[0] if has_batch else values
+    rules = {entry["name"]: entry["compare"] for entry in signature["outputs"]}
+    scores = {name: rule["score"] for name, rule in rules.items() if rule["kind"] == "detections"}
+    drawn, tried = made_up.draw(signature, count), []
+    for gain in GAINS:
+        given = {name: values * gain for name, values in drawn.inputs.items()}
+        outputs = run(given)
+        confident = sum((outputs[name][..., column] >= CONFIDENT).sum() for name, column in scores.items())
+        tried.append((confident, drawn._replace(inputs=given, outputs=outputs)))
+        if confident >= ENOUGH_DETECTIONS:
+            break
+    return max(tried, key=lambda trial: trial[0])[1]

@@ -4,13 +4,10 @@ import zipfile
 from collections.abc import Callable
 from pathlib import Path
 
-from enginesmith.contract.records import (
-    JsonObject,
-)
 from enginesmith.contract.signature import Signature
 
 
-def write_with_state(signature: Signature, write: Callable[[JsonObject, Path], None], path: Path) -> None:
+def write_with_state(signature: Signature, write: Callable[[Signature, Path], None], path: Path) -> None:
     """Have `write` make an .npz for the other inputs, and add state: zero for the first sample, then from -1 to 1."""
     import numpy as np
 

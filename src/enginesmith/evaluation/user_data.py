@@ -10,10 +10,7 @@ from numpy.typing import NDArray
 
 from enginesmith.base import progress
 from enginesmith.base.errors import UsageError, suggest
-from enginesmith.contract.records import (
-    JsonObject,
-)
-from enginesmith.contract.signature import Signature
+from enginesmith.contract.signature import Input, Preprocessing, Signature
 from enginesmith.evaluation import arrays, photos
 from enginesmith.evaluation.arrays import StoredArray
 
@@ -23,7 +20,7 @@ MOST_SAMPLE_BYTES = 256 << 20  # inputs and outputs together; the board holds th
 
 
 class Data:
-    def __init__(self, key: str, path: Path, signature: Signature, preprocessing: JsonObject | None) -> None:
+    def __init__(self, key: str, path: Path, signature: Signature, preprocessing: Preprocessing | None) -> None:
         """`key` is the recipe's, for messages."""
         self.key, self.path, self.inputs = key, path, signature["inputs"]
         shapes = [entry["shape"] or () for entry in (*self.inputs, *signature["outputs"])]
@@ -65,7 +62,7 @@ class Data:
         taken = min(most, self.count)
         return [index * self.count // taken for index in range(taken)]
 
-    def _samples(self, entry: JsonObject, chosen: Sequence[int]) -> Iterator[NDArray[Any]]:
+    def _samples(self, entry: Input, chosen: Sequence[int]) -> Iterator[NDArray[Any]]:
         """One input's chosen samples. Images are not normalised yet."""
         if self.images:
             yield from (photos.prepare(self.images[index], self.preparation) for index in chosen)
@@ -77,7 +74,7 @@ class Data:
                 raise self._wrong_values(entry)
             yield values.reshape(entry["shape"])
 
-    def _preparation(self, steps: JsonObject | None) -> photos.Preparation:
+    def _preparation(self, steps: Preprocessing | None) -> photos.Preparation:
         if len(self.inputs) > 1 or not photos.Preparation.fits(self.inputs[0]):
             raise UsageError(f"{self.key}: the model does not take one grey or colour image. Give an .npz instead.")
         if steps is None:
@@ -106,7 +103,7 @@ class Data:
             )
         return found
 
-    def _checked(self, entry: JsonObject, array: StoredArray) -> StoredArray:
+    def _checked(self, entry: Input, array: StoredArray) -> StoredArray:
         """The array with a batch axis, if its shape and type suit the input."""
         name, shape = entry["name"], entry["shape"]
         if list(array.shape) == shape:
@@ -121,7 +118,7 @@ class Data:
             raise self._wrong_values(entry)
         return array
 
-    def _wrong_values(self, entry: JsonObject) -> UsageError:
+    def _wrong_values(self, entry: Input) -> UsageError:
         return UsageError(
             f"{self.key}: {entry['name']} in {self.path} does not hold finite {entry['dtype']} values. Correct it."
         )

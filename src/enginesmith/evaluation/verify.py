@@ -1,60 +1,48 @@
 """The stage that checks converted files against the original model, on the CPU."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from enginesmith.backends.onnx import export
-from enginesmith.base import progress
+from enginesmith.base import files, progress
 from enginesmith.base.errors import ModelError, UsageError
 from enginesmith.catalogue import plugin_limits
 from enginesmith.contract.delivery import measured
-from enginesmith.contract.records import (
-    JsonObject,
-)
-from enginesmith.contract.settings import Limits, complete
+from enginesmith.contract.records import JsonObject, Verification
 from enginesmith.contract.signature import Signature
-from enginesmith.evaluation import output_hints, sampling
-from enginesmith.sources import uff
-
-if TYPE_CHECKING:
-    from enginesmith.pipeline.build import Build
+from enginesmith.evaluation.sampling import Sampler
+from enginesmith.sources.base import Original, Source
 
 
-def own_files(build: "Build") -> dict[str, JsonObject]:
-    """A report for each file that the build writes. `passed` is None where a file is not verified."""
-    onnx = build.onnx()
-    if onnx.result["plugins"]:
-        problem = (
-            f"Only TensorRT runs the plugin {', '.join(onnx.result['plugins'])}. Build an engine, which is checked."
-        )
+def own_files(source: Source, sampler: Sampler) -> dict[str, Verification]:
+    """A report for each file that the build writes."""
+    onnx = source.onnx()
+    if plugins := ", ".join(onnx.signature["plugins"]):
+        problem = f"Only TensorRT runs the plugin {plugins}. Build an engine, which is checked."
         return {"model.onnx": {"passed": None, "problem": problem}}
-    traced = build.export_job() if onnx.result["converter"] == "builtin" else None
-    reports = {"model.onnx": _own_report(build, onnx.folder / "model.onnx", onnx.result, traced)}
-    if reports["model.onnx"]["passed"] and build.has_uff:
-        reports["model.uff"] = _own_report(build, *_as_uff(build, build.uff().folder / "model.uff"))
+    reports = {"model.onnx": _own_report(sampler, onnx.path, onnx.signature, source.export_job())}
+    if reports["model.onnx"]["passed"] and source.has_uff:
+        reports["model.uff"] = _own_report(sampler, *_as_uff(source, source.uff().path))
     return reports
 
 
-def other_file(build: "Build", path: Path) -> dict[str, JsonObject]:
+def other_file(source: Source, sampler: Sampler, path: Path) -> dict[str, Verification]:
     """The same for a file from anywhere that should compute what the recipe's model does."""
-    from enginesmith.base import files
-
     files.refuse_placeholder(path)
-    build.store.watch(path)
+    source.store.watch(path)
     if path.suffix.lower() == ".uff":
-        return {str(path): _report(build, *_as_uff(build, path), build.accepts_limits)}
+        return {str(path): _report(sampler, *_as_uff(source, path), source.accepts_limits)}
     if path.suffix.lower() != ".onnx":
         raise UsageError(f"{path} is not a converted model. Give --file a .uff or an .onnx file.")
-    return {str(path): _report(build, path, build.onnx().result, None, build.accepts_limits)}
+    return {str(path): _report(sampler, path, source.onnx().signature, None, source.accepts_limits)}
 
 
-def verdict(reports: dict[str, JsonObject]) -> bool | None:
+def verdict(reports: dict[str, Verification]) -> bool | None:
     """False if any file failed, and otherwise None if any is not verified."""
     passed = [report["passed"] for report in reports.values()]
     return False if False in passed else None if None in passed else True
 
 
-def describe(reports: dict[str, JsonObject]) -> list[str]:
+def describe(reports: dict[str, Verification]) -> list[str]:
     lines = []
     for name, report in reports.items():
         if report["passed"] is None:
@@ -74,12 +62,12 @@ def _outcome(found: JsonObject) -> str:
     return f"is within {found['error']:.1e}" if "error" in found else "has nothing to compare"
 
 
-def raise_failures(reports: dict[str, JsonObject]) -> None:
+def raise_failures(reports: dict[str, Verification]) -> None:
     for name, report in reports.items():
         if report["passed"] is False:
             if "outputs" not in report:
                 raise ModelError(f"{name} could not be verified. {report['problem']} `--until onnx` skips the check.")
-            where = f" {report['divergence']['text']}" if report.get("divergence") else ""
+            where = f" {report['divergence']['text']}" if "divergence" in report else ""
             raise ModelError(
                 f"{name} disagrees with the original model: {report['problem']}.{where} "
                 "Check the conversion there, and any surgery in the recipe, which must keep the model's results. "
@@ -87,37 +75,35 @@ def raise_failures(reports: dict[str, JsonObject]) -> None:
             )
 
 
-def _as_uff(build: "Build", path: Path) -> tuple[Path, JsonObject, export.Job]:
-    signature = build.uff().result
-    sizes = {entry["name"]: entry["shape"] for entry in signature["inputs"]}
-    request = export.Request(inputs=sizes, plugins=build.request.plugins)
-    return path, signature, export.Job(path, request, is_uff=True)
+def _as_uff(source: Source, path: Path) -> tuple[Path, Signature, export.Job]:
+    signature = source.uff().signature
+    return path, signature, export.uff_job(path, signature, source.settings.get("plugins", []))
 
 
-def _own_report(build: "Build", path: Path, signature: Signature, job: export.Job | None) -> JsonObject:
+def _own_report(sampler: Sampler, path: Path, signature: Signature, job: export.Job | None) -> Verification:
     """A file with plugins is right if it differs from the original by their limits alone. What those cost is told."""
-    report = _report(build, path, signature, job, limited=True)
-    loss = report["passed"] and sampling.loss_to_limits(build, signature)
-    return report | ({"loss": loss} if loss else {})
+    report = _report(sampler, path, signature, job, limited=True)
+    loss = sampler.loss_to_limits(signature) if report["passed"] else None
+    return report | {"loss": loss} if loss else report
 
 
-def _report(build: "Build", path: Path, signature: Signature, job: export.Job | None, limited: bool) -> JsonObject:
+def _report(sampler: Sampler, path: Path, signature: Signature, job: export.Job | None, limited: bool) -> Verification:
     """`job` converts the same model, so that a mismatch can be traced to a node."""
     try:
-        samples = sampling.with_results(build, signature, limited)
+        samples = sampler.with_results(signature, limited)
     except ModelError as error:
         return {"passed": False, "problem": str(error)}
-    signature, settings = output_hints.added(build, signature), complete(build.recipe["engine"] | {"precision": "fp32"})
-    limits = Limits(settings["tolerance"], settings["stated"])
+    judged, original, store = sampler.judged(signature), sampler.source.original, sampler.store
 
-    def make(_: Path) -> JsonObject:
-        from enginesmith.evaluation import comparison
+    def make(_: Path) -> Verification:
+        from enginesmith.evaluation.comparison import Comparison
 
         with progress.activity(f"Running {path.name} in onnxruntime"):
-            return comparison.Comparison(build, signature, samples, limits).report(path, job)
+            return Comparison(original, judged, samples, sampler.limits).report(path, job)
 
-    digests = [build.store.digest(file) for file in (path, samples)]
-    report = build.store.stage("verify", [digests, signature["outputs"], limits], make).result
+    report = store.stage(
+        "verify", [store.digest(path), store.digest(samples), judged["outputs"], sampler.limits], make
+    ).result
     if limited and plugin_limits.of(signature):
-        return report | {"reference": "the original model under the plugins' limits"}
-    return report | ({"reference": uff.REFERENCE} if build.is_bare_uff else {})
+        return report | {"reference": f"{original.description} under the plugins' limits"}
+    return report if original.description == Original.description else report | {"reference": original.description}

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from enginesmith.base.errors import ModelError, UnsupportedByUff, UsageError
+from enginesmith.base.text import spell_shape
 from enginesmith.graph.core import PASS_THROUGH, Dims, Graph, Node, source
 from enginesmith.graph.surgery import upstream
 from enginesmith.graph.tensor import DType
@@ -117,4 +118,4 @@ def example(sizes: Sequence[int]) -> str:
 
 
 def spell(sizes: Sequence[int]) -> str:
-    return "x".join(str(size) if size >= 0 else "?" for size in sizes) or "a single value"
+    return spell_shape(sizes) or "a single value"

@@ -1,9 +1,9 @@
 """Draws a model's scopes as SVG, from top to bottom."""
 
 from html import escape
-from typing import Any
 
-from enginesmith.inspection.summary import spell
+from enginesmith.base.text import spell_shape
+from enginesmith.inspection.summary import Summary
 
 WIDTH, HEIGHT, GAP_ACROSS, GAP_DOWN = 230, 44, 24, 22
 MOST_LETTERS = 32
@@ -14,7 +14,7 @@ STYLE = (
 )
 
 
-def draw(summary: dict[str, Any]) -> str:
+def draw(summary: Summary) -> str:
     rows: dict[str, int] = {}
     places: dict[str, tuple[int, int]] = {}
     taken: dict[int, int] = {}
@@ -44,14 +44,16 @@ def _edge(start: tuple[int, int], end: tuple[int, int]) -> str:
     return f'<path d="M{x} {y}C{x - bend} {y} {to_x - bend} {to_y} {to_x} {to_y}"/>'
 
 
-def _box(scope: dict[str, Any], place: tuple[int, int], style: str) -> str:
+def _box(scope: Summary, place: tuple[int, int], style: str) -> str:
     def line(text: str, down: int, more: str = "") -> str:
         shown = text if len(text) <= MOST_LETTERS else f"{text[: MOST_LETTERS - 3]}..."
         return f'<text x="{WIDTH // 2}" y="{down}"{more}>{_text(shown)}</text>'
 
     title = f"<title>{_text(scope['name'])}: {scope['nodes']} nodes, {scope['parameters']:,} parameters</title>"
     lines = (
-        line(scope["name"], 13, ' class="name"') + line(", ".join(scope["ops"]), 26) + line(spell(scope["shape"]), 39)
+        line(scope["name"], 13, ' class="name"')
+        + line(", ".join(scope["ops"]), 26)
+        + line(spell_shape(scope["shape"]), 39)
     )
     frame = f'<rect width="{WIDTH}" height="{HEIGHT}" rx="5"/>'
     return f'<g class="{style}" transform="translate({place[0]} {place[1]})">{title}{frame}{lines}</g>'

@@ -20,7 +20,7 @@ def fold(graph: Graph, inputs: Container[str], depth: int) -> list[Scope]:
     order = _downstream([node for node in graph if node.name in inputs], readers)
 
     def name_of(node: Node) -> str:
-        return "/".join(node.name.split("/")[:depth])
+        return "/".join(node.name.lstrip("/").split("/")[:depth])
 
     for node in order:
         scopes.setdefault(name_of(node), Scope(name_of(node), [], [], [])).computing.append(node)

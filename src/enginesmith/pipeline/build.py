@@ -13,12 +13,12 @@ from enginesmith.contract.signature import Signature
 from enginesmith.graph.request import Request
 from enginesmith.pipeline import checking, differences, manifests
 from enginesmith.recipe import loading, locks
-from enginesmith.recipe.loading import Recipe
+from enginesmith.recipe.settings import Recipe
 from enginesmith.results import folder, report
-from enginesmith.results.folder import Manifest
-from enginesmith.sources import caffe as opencv
+from enginesmith.results.manifest import Manifest
 from enginesmith.sources import converters, overrides
 from enginesmith.sources import uff as bare_uff
+from enginesmith.sources.caffe import opencv
 from enginesmith.sources.keras import freezing
 from enginesmith.sources.tensorflow import definitions, tf2onnx
 from enginesmith.sources.tensorflow.original import TensorFlowModel

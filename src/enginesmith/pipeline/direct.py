@@ -13,6 +13,7 @@ from enginesmith.base import files
 from enginesmith.base.errors import UnsupportedByUff, UsageError
 from enginesmith.graph.request import Request
 from enginesmith.sources import suffixes
+from enginesmith.sources.tensorflow import model_files
 
 if TYPE_CHECKING:
     from enginesmith.pipeline.build import Build
@@ -123,7 +124,7 @@ def _check_paths(job: Job, kind: str) -> None:
         files.refuse_placeholder(path)
     inputs = [job.source, *job.companions]
     if kind == "saved_model":
-        inputs += [job.source / name for name in suffixes.SAVED_MODEL_GRAPHS]
+        inputs += [job.source / name for name in model_files.SAVED_MODEL_GRAPHS]
     if destination.exists() and any(path.exists() and destination.samefile(path) for path in inputs):
         raise UsageError(f"Writing {destination} would overwrite the model that is being read. Choose another name.")
 

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 from enginesmith import __version__
 from enginesmith.results import evidence, folder
-from enginesmith.results.folder import Manifest
+from enginesmith.results.manifest import Manifest
 from enginesmith.store.cache import fingerprint
 
 if TYPE_CHECKING:

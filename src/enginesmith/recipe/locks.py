@@ -2,13 +2,50 @@
 
 import json
 from pathlib import Path
-from typing import Any
+from typing import NotRequired, TypedDict, cast
 
 from enginesmith.base import files, paths
+from enginesmith.contract.records import EngineSettings, PlatformId
 from enginesmith.recipe.loading import remembered
 from enginesmith.store.cache import Store
+from enginesmith.store.fetch import InputRecord
 
-Lock = dict[str, Any]
+
+class TunedRecord(TypedDict):
+    recipe: str  # a digest of what the choice depends on
+    settings: EngineSettings
+    speedup: float
+
+
+class LockedEngine(TypedDict):
+    platform: PlatformId
+    engine: str  # the plan's sha256
+    timing_cache: NotRequired[str]
+    tuned: NotRequired[TunedRecord]
+
+
+class Lock(TypedDict, total=False):
+    """The keys of `lock_schema.Lock`. A recipe with no lock has an empty one."""
+
+    format: int
+    enginesmith: str
+    recipe: str
+    inputs: dict[str, InputRecord]
+    converter: str
+    nodes: int
+    structure: str
+    artifacts: dict[str, str]
+    images: dict[str, str]
+    engines: dict[str, LockedEngine]  # by platform
+    toolchain: "ToolchainRecord"
+    node_digests: dict[str, str]
+
+
+class ToolchainRecord(TypedDict):
+    name: str
+    digest: str
+    packages: dict[str, str]  # versions
+    sha256: dict[str, list[str]]
 
 
 def path_to_write(recipe: Path) -> Path:
@@ -33,7 +70,7 @@ def read(store: Store, recipe: Path) -> Lock:
         from enginesmith.recipe import lock_schema
 
         remedy = "Restore it, or delete it and run `enginesmith lock`."
-        return documents.load_json(path, lock_schema.Lock, "lock", remedy).model_dump(exclude_unset=True)
+        return cast(Lock, documents.load_json(path, lock_schema.Lock, "lock", remedy).model_dump(exclude_unset=True))
 
     return remembered(store, "lock", path, validate)
 

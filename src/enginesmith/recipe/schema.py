@@ -1,6 +1,5 @@
-"""The recipe's schema. `python -m enginesmith.recipe.schema` prints it as JSON Schema, for editors."""
+"""The recipe's schema. `sources.schema` adds the kinds of source to it."""
 
-import json
 import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -12,7 +11,7 @@ from enginesmith.recipe import sizes
 from enginesmith.recipe.engine import Engine
 from enginesmith.recipe.fields import FILE_MARK, Count, File, Section, Text
 from enginesmith.recipe.flags import value_of
-from enginesmith.recipe.source import Source
+from enginesmith.recipe.settings import RecipeSettings
 from enginesmith.recipe.surgery import PluginDeclaration, Step
 
 
@@ -78,7 +77,7 @@ class Recipe(Section):
     description: str | None = None
     toolchain: Text | None = None
     """A toolchain's name or folder. The default is chosen from the model's own Keras version."""
-    source: Source
+    source: Section
     inputs: dict[str, Sizes] = {}
     """Sizes that the model leaves open, by input: without the batch, in the graph's own layout."""
     outputs: Names = []
@@ -100,7 +99,7 @@ class Recipe(Section):
         return {key: value for key, value in data.items() if value is not None or key not in cls.model_fields}
 
 
-def read(path: Path) -> tuple[dict[str, Any], dict[str, dict[str, str]]]:
+def read(path: Path, schema: type[Recipe]) -> tuple[RecipeSettings, dict[str, dict[str, str]]]:
     """A recipe as plain JSON in which each file stands as its dotted key, and the files by those keys."""
     found: dict[str, dict[str, str]] = {}
 
@@ -114,14 +113,5 @@ def read(path: Path) -> tuple[dict[str, Any], dict[str, dict[str, str]]]:
             return key[:-1]
         return {name: plain(item, f"{key}{name}.") for name, item in value.items()}
 
-    recipe = documents.load_yaml(path, Recipe, "recipe")
+    recipe = documents.load_yaml(path, schema, "recipe")
     return plain(recipe.model_dump(mode="json", by_alias=True, exclude_none=True), ""), found
-
-
-def json_schema() -> str:
-    schema = {"$schema": "https://json-schema.org/draft/2020-12/schema", **Recipe.model_json_schema()}
-    return json.dumps(schema, indent=2) + "\n"
-
-
-if __name__ == "__main__":
-    print(json_schema(), end="")

@@ -6,17 +6,17 @@ Nothing in the folder is replaced or removed but files that enginesmith wrote an
 from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any
 
 from enginesmith.base import portable
 from enginesmith.base.errors import HostError, ModelError, UsageError
+from enginesmith.contract.records import EngineRecord
 from enginesmith.results import evidence, ownership
+from enginesmith.results.manifest import Manifest
 from enginesmith.store.cache import Store, fingerprint
 
 FORMAT = 1
 MANIFEST = "manifest.json"
 REPORT = "report.html"
-Manifest = dict[str, Any]
 
 # Results of an earlier build stay valid while these, and the files that both builds made, are the same.
 ORIGIN = ("enginesmith", "recipe", "inputs", "toolchain", "converter")
@@ -133,7 +133,7 @@ class Folder:
         checked = {key: earlier[key] for key in ("findings", "verification") if key in earlier and key not in manifest}
         return (earlier if later else manifest | checked) | {"images": images, "engines": list(engines.values())}
 
-    def _is_intact(self, engine: dict[str, Any]) -> bool:
+    def _is_intact(self, engine: EngineRecord) -> bool:
         """An engine outlasts an edit of a text file beside it, such as its DeepStream config."""
         made = engine.get("files", {})
         exact = {name: digest for name, digest in made.items() if not name.endswith((".txt", ".log", ".py"))}

@@ -5,10 +5,11 @@ from html import escape
 from typing import NamedTuple
 
 from enginesmith.contract.records import (
-    JsonObject,
+    Measurement,
+    Timing,
 )
+from enginesmith.results.manifest import Benchmark
 
-MODES = {"plain": "enqueue", "cuda_graph": "CUDA graph"}
 WIDTH, LABELS, BARS = 820, 300, 430
 TOP, ROW = 64, 26
 
@@ -40,12 +41,13 @@ def bars(title: str, caption: str, rows: Sequence[Bar]) -> str:
     return "\n".join([*parts, "</svg>\n"])
 
 
-def timings(report: JsonObject) -> list[tuple[JsonObject, str, JsonObject]]:
+def timings(report: Benchmark) -> list[tuple[Measurement, str, Timing]]:
     """Each row with each way of launching it that was timed."""
-    return [(row, name, row[mode]) for row in report["rows"] for mode, name in MODES.items() if row.get(mode)]
+    modes = [(row, {"enqueue": row.get("plain"), "CUDA graph": row.get("cuda_graph")}) for row in report["rows"]]
+    return [(row, name, times) for row, timed in modes for name, times in timed.items() if times]
 
 
-def of_benchmark(report: JsonObject) -> str:
+def of_benchmark(report: Benchmark) -> str:
     rows = [
         Bar(
             f"{row['precision'].upper()}, batch {row['batch']}, {mode}{'' if row['agrees'] else ' (disagrees)'}",

@@ -53,5 +53,16 @@ class LocalRunner(Runner):
         return f"Delete {environment.location(toolchain)}, and the next run will install it again."
 
 
+class ToolchainNeeded(Exception):
+    """A stage that is not in the store needs a toolchain."""
+
+
+class CachedOnlyRunner(LocalRunner):
+    """For tasks that promise to start no toolchain."""
+
+    def execute(self, job: Job) -> Outcome:
+        raise ToolchainNeeded
+
+
 def search_paths(prefix: Path) -> dict[str, str]:
     return {"PATH": f"{prefix / 'bin'}{os.pathsep}{os.defpath}", "LD_LIBRARY_PATH": str(prefix / "lib")}

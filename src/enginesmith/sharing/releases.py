@@ -11,7 +11,7 @@ from enginesmith.contract.records import (
 )
 from enginesmith.results import folder as artifacts
 from enginesmith.results import report
-from enginesmith.results.folder import Manifest
+from enginesmith.results.manifest import Manifest
 from enginesmith.sharing import schema
 from enginesmith.sharing.repository import Repository, cut, encode, sha256
 
@@ -105,9 +105,9 @@ def download(repository: Repository, release: Release, manifest: Manifest, path:
 
     folder.replace(manifest, {name: fetch(name, digest) for name, digest in folder.lacking(manifest).items()})
     try:
-        report.write(path, manifest)
+        report.write(repository.store, path, manifest)
     except (LookupError, TypeError, ValueError, AttributeError):  # only the parts that place files were checked
-        (path / report.FILE).unlink(missing_ok=True)
+        (path / artifacts.REPORT).unlink(missing_ok=True)
 
 
 def index(repository: Repository) -> dict[str, list[str]]:

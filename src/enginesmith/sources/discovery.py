@@ -5,18 +5,13 @@ from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 
+from enginesmith import sources
 from enginesmith.base import files
 from enginesmith.base.errors import EnginesmithError, UsageError
-from enginesmith.sources import suffixes
 from enginesmith.store import archives
 from enginesmith.store.fetch import Fetcher
 from enginesmith.store.location import Location
 
-# Of several forms of one model, the earliest here is taken.
-PREFERRED = (
-    (suffixes.EXPORTED_GRAPH,), (".h5", ".hdf5"), suffixes.SAVED_MODEL_GRAPHS, ("frozen.pb",), (".meta",), (".pb",),
-    (".caffemodel",), (".prototxt",), (".uff",), (".ckpt", ".index"),
-)  # fmt: skip
 MOST_TRIED = 20
 
 
@@ -46,9 +41,10 @@ class Listing:
 
     def model(self) -> str:
         """The file that stands for the one model here."""
-        found = next(filter(None, map(self.ending, PREFERRED)), None)
+        ranks = {endings: rank for each in sources.every_kind() for endings, rank in each.ranks.items()}
+        found = next(filter(None, map(self.ending, sorted(ranks, key=ranks.__getitem__))), None)
         if not found:
-            raise UsageError(f"{self.path} holds no model. Give a file that ends in {', '.join(suffixes.KINDS)}.")
+            raise UsageError(f"{self.path} holds no model. Give a file that ends in {', '.join(sources.suffixes())}.")
         is_one_run = found[0].lower().endswith(".meta") and len({PurePosixPath(name).parent for name in found}) == 1
         if len(found) > 1 and not is_one_run:
             step = "Unpack it, and name one" if self.is_archive else "Name one"

@@ -1,83 +1,127 @@
-"""The file that `check`, `inspect` or `diff` was given."""
+"""A model's file as `check`, `inspect` and `diff` see it. Nothing is run."""
 
+from abc import ABC, abstractmethod
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
-from enginesmith.base import files
-from enginesmith.base.errors import UsageError
+from enginesmith.backends import loading
+from enginesmith.backends.uff import translation
+from enginesmith.base.errors import EnginesmithError, UsageError
+from enginesmith.checks import coverage, frozen
 from enginesmith.checks.platform import Platform
 from enginesmith.checks.uff import Checked
-from enginesmith.formats.tensorflow import reader as tensorflow_reader
-from enginesmith.formats.uff import reader as uff_reader
 from enginesmith.graph.core import Graph
 from enginesmith.graph.request import Request
-from enginesmith.sources import suffixes
+from enginesmith.graph.shape_inference import ANY_BATCH, ShapeInference
+
+type Shape = list[int | None]  # None is a size that is not fixed
 
 
-class ModelFile(NamedTuple):
-    path: Path
-    kind: str  # "uff", "frozen", "caffe" or "keras"
-    request: Request
-    route: str | None = None  # how a recipe's engine is built, if not from the built-in converter's UFF
+class Shapes(NamedTuple):
+    """Tensors' shapes, as many as a faulty model allows."""
+
+    in_model: dict[str, Shape]
+    in_tensorrt: dict[str, list[int]] = {}
 
     @classmethod
-    def of(cls, path: Path, request: Request) -> "ModelFile":
-        kind = suffixes.kind_of(path)
-        if kind in ("checkpoint", "saved_model"):
-            raise UsageError(f"Only TensorFlow reads {path}. Freeze it first: `enginesmith convert {path} model.pb`.")
-        files.refuse_placeholder(path)
-        if kind is None:
-            raise UsageError(f"The name of {path} tells no format. Give a .uff, .pb, .h5 or .prototxt file.")
-        if kind == "caffe":
-            path, weights = suffixes.caffe_pair(path, request.companion)
-            request = request._replace(companion=weights, caffe={}, shapes_only=True)
-        return cls(path, kind, request)
+    def of(cls, inferred: ShapeInference) -> "Shapes":
+        is_open = inferred.batch == ANY_BATCH
+        varying = {name: value.shape for name, value in inferred.values.items() if not value.constant}
+        return cls({name: [None, *shape[1:]] if is_open else list(shape) for name, shape in varying.items()})
 
+
+@dataclass
+class ModelFile(ABC):
+    format: ClassVar[str]
+    counts_outputs: ClassVar[bool] = False  # each output is a node of the file
+
+    path: Path
+    request: Request
+    route: str | None = None  # how a recipe's engine is built, if not as `check` assumes
+
+    @abstractmethod
     def graph(self) -> Graph:
-        """The file's own nodes. A Caffe model's are UFF operations."""
-        if self.kind == "uff":
-            return uff_reader.read(self.path)
-        if self.kind == "frozen":
-            return tensorflow_reader.read(self.path)
-        if self.kind == "keras":
-            from enginesmith.formats.keras import layers
+        """The file's own nodes."""
 
-            return layers.read(self.path, self.request.companion)
-        from enginesmith.backends import loading
+    @abstractmethod
+    def findings(self, target: Platform) -> Checked:
+        """The findings, and what they do and do not cover."""
 
-        return loading.load(self.path, self.request).graph
+    def check(self, target: Platform) -> Checked:
+        return coverage.complete(self.findings(target), target, self.route)
 
     @property
     def lacks_weights(self) -> bool:
-        """Zeros stand in for those of a prototxt that has no caffemodel."""
-        return self.kind == "caffe" and not self.request.companion and (self.request.caffe or {}).get("seed") is None
+        return False
 
     def as_uff(self) -> Graph:
-        """What the built-in converter makes of it."""
-        from enginesmith.backends import loading
-        from enginesmith.backends.uff import translation
+        """What the built-in converter makes of it, for comparing it with a model in another format."""
+        raise UsageError(f"{self.path} compares only with another {self.path.suffix} file. Convert one of them first.")
 
-        if self.kind == "uff":
-            return self.graph()
-        if self.kind == "keras":
-            raise UsageError(f"{self.path} compares only with another .h5 file. Convert it to .pb or .uff first.")
+    def outputs(self, graph: Graph) -> list[str]:
+        return [graph.find(name, "output").name for name in self.request.outputs] or graph.outputs
+
+    def input_shapes(self, graph: Graph) -> dict[str, Shape | None]:
+        """As stored, by input."""
+        stored = {node.name: node.attrs.get("shape") or () for node in graph if node.op in ("Input", "Placeholder")}
+        return {name: [size if size >= 0 else None for size in shape] or None for name, shape in stored.items()}
+
+    def shapes(self, graph: Graph) -> Shapes:
+        with suppress(EnginesmithError):
+            return self.infer_shapes(graph)
+        return Shapes({})
+
+    def infer_shapes(self, graph: Graph) -> Shapes:
+        return Shapes({})
+
+
+class ConvertibleFile(ModelFile):
+    """One that the built-in converter reads."""
+
+    def as_uff(self) -> Graph:
         return translation.translate(loading.load(self.path, self.request))[0]
 
-    def check(self, target: Platform) -> Checked:
-        """The findings, and what they do and do not cover."""
-        from enginesmith.checks import coverage
+    def findings(self, target: Platform) -> Checked:
+        checked = frozen.check(self.path, self.request, target)
+        return coverage.of_graph(checked, target, is_converted=True, lacks_weights=self.lacks_weights)
 
-        return coverage.complete(self._findings(target), self, target)
 
-    def _findings(self, target: Platform) -> Checked:
-        if self.kind == "uff":
-            from enginesmith.checks import uff
+class OnnxFile(ModelFile):
+    """An ONNX file, whichever source or converter it comes from."""
 
-            return uff.check(self.graph(), self.request, target)
-        if self.kind == "keras":
-            from enginesmith.checks import keras
+    format = "onnx"
 
-            return Checked(keras.check(self.path, self.request))
-        from enginesmith.checks import frozen
+    @cached_property
+    def model(self) -> Any:
+        from enginesmith.formats.onnx import reader
 
-        return frozen.check(self.path, self.request, target)
+        model = reader.whole(self.path)
+        if self.request.inputs or self.request.outputs:
+            from enginesmith import passes
+            from enginesmith.passes.boundary import SetBoundary
+
+            return passes.apply(model, [SetBoundary(self.request.inputs, self.request.outputs)])
+        return model
+
+    def graph(self) -> Graph:
+        from enginesmith.formats.onnx import reader
+
+        return reader.graph(self.model)
+
+    def outputs(self, graph: Graph) -> list[str]:
+        return graph.outputs
+
+    def infer_shapes(self, graph: Graph) -> Shapes:
+        from enginesmith.formats.onnx import reader
+
+        return Shapes(
+            {name: [None if size < 0 else size for size in dims] for name, dims in reader.shapes(self.model).items()}
+        )
+
+    def findings(self, target: Platform) -> Checked:
+        from enginesmith.checks import onnx
+
+        return onnx.check(self.graph(), target)

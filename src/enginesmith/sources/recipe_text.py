@@ -12,8 +12,8 @@ from enginesmith.base import paths
 from enginesmith.base.errors import UsageError
 from enginesmith.graph.boundary import spell
 from enginesmith.graph.request import Request
-from enginesmith.sources import overrides, suffixes
 from enginesmith.sources.drafting import Draft
+from enginesmith.store.location import ARCHIVES
 
 WIDTH = 118
 LONGEST_NAME = 60
@@ -29,7 +29,7 @@ engine:
 def default_path(model: Path) -> Path:
     """In the current folder, named after the model or, where every export has the same name, after its folder."""
     model = Path(os.path.abspath(model))
-    archive = next((ending for ending in suffixes.ARCHIVES if model.name.lower().endswith(ending)), None)
+    archive = next((ending for ending in ARCHIVES if model.name.lower().endswith(ending)), None)
     name = model.name[: -len(archive)] if archive else model.name if model.is_dir() else model.stem
     for folder in model.parents:
         if name not in EXPORTERS_NAMES:
@@ -85,14 +85,13 @@ def _lines(draft: Draft, given: Request, definition: Path) -> Iterator[str]:
     if draft.definition:
         yield "    architecture:"
         yield f"      python: {{path: {_scalar(_relative(definition, definition.parent))}}}"
-        size = overrides.image_size(given.inputs) or 1024
-        yield f"      size: {size} # of the image; the class count and the backbone are read from the weights"
+        yield f"      size: {draft.size} # of the image; the class count and the backbone are read from the weights"
     if draft.seed is not None:
         yield f"    seed: {draft.seed}"
-    if draft.family and draft.kind in ("keras", "frozen"):
+    if draft.preset:
         yield from (
             "surgery:",
-            f"  - preset: {draft.family} # puts TensorRT's plugins in, with the model's own settings",
+            f"  - preset: {draft.preset} # puts TensorRT's plugins in, with the model's own settings",
         )
     yield ""
     yield from _ends(draft, given)

@@ -5,11 +5,14 @@ import json
 import re
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from enginesmith.base import files
 from enginesmith.base.errors import UsageError, suggest
 from enginesmith.toolchains.references import Reference, override
+
+if TYPE_CHECKING:
+    from enginesmith.recipe.locks import ToolchainRecord
 
 FORMAT = 1
 DEFINITION = "toolchain.yaml"
@@ -116,7 +119,7 @@ class Toolchain:
         """Changes with whatever may change a result. It is the same for both runners, and needs neither."""
         return _digest(self.packages_digest, self.dockerfile, str(self.source) if self.preinstalled else None)
 
-    def describe(self) -> dict[str, Any]:
+    def describe(self) -> "ToolchainRecord":
         """The toolchain as locks and manifests record it."""
         return {"name": self.name, "digest": self.digest, "packages": self.versions, "sha256": self._hashes()}
 

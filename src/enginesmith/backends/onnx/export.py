@@ -1,6 +1,6 @@
 """From a frozen graph, a Caffe model or a UFF file to ONNX, and the signature that says how to use the result."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -8,9 +8,10 @@ from enginesmith.base.errors import ModelError, UnsupportedByUff
 from enginesmith.graph.request import Request
 
 if TYPE_CHECKING:
-    from enginesmith.detectors import SurgeryResult
+    from enginesmith.contract.signature import Signature
     from enginesmith.graph.core import Graph
     from enginesmith.graph.shape_inference import ShapeInference
+    from enginesmith.graph.surgery_result import SurgeryResult
 
 
 class Job(NamedTuple):
@@ -23,25 +24,24 @@ class Job(NamedTuple):
     tensorrt: str | None = None  # the release to write for
     registry: tuple[str, ...] = ()  # its plugins
     batch: int | None = None
-    screened: bool = False  # a UFF file's known faults are repaired or refused, not converted
+    screen: Callable[["Graph"], list[str]] | None = None  # repairs or refuses a UFF file's faults, and gives notes
 
 
-def convert(job: Job, onnx: Path, probes: Mapping[str, Any] | None = None) -> dict[str, Any]:
-    """Returns a `Signature` whose inputs need no registering, and whose `plugins` are those left in the file."""
+def convert(job: Job, onnx: Path, probes: Mapping[str, Any] | None = None) -> "Signature":
+    """The signature's `plugins` are those left in the file."""
     from enginesmith.backends import signatures
-    from enginesmith.backends.onnx import emission as lowering
+    from enginesmith.backends.onnx import emission
     from enginesmith.formats.onnx.schema import OPSET
 
     inferred, prepared, renamed = read(job)
-    written = lowering.write(inferred, onnx, lowering.Platform(job.tensorrt, job.registry, job.batch), probes)
+    written = emission.write(inferred, onnx, emission.Platform(job.tensorrt, job.registry, job.batch), probes)
     inputs: dict[str, Any] = {node.name: None for node in inferred.graph.ordered() if node.op == "Input"}
-    signature: dict[str, Any] = {
-        **signatures.describe(inferred.graph, inferred, inputs, prepared, written.notes, renamed)
-    }
-    for entry in signature["inputs"]:
-        del entry["register"]
-    for entry in *signature["inputs"], *signature["outputs"]:
-        entry["dtype"] = written.types[entry["name"]]
+    signature = signatures.describe(inferred.graph, inferred, inputs, prepared, written.notes, renamed)
+    for start in signature["inputs"]:
+        start["dtype"] = written.types[start["name"]]
+        del start["register"]
+    for end in signature["outputs"]:
+        end["dtype"] = written.types[end["name"]]
     operations = [node for node in written.graph if node.op not in ("Input", "Const")]
     plugins = sorted({node.attrs["plugin"] for node in operations if node.op == "Plugin"})
     if own := [name for name in plugins if name not in job.registry and not job.tensorrt]:
@@ -53,7 +53,7 @@ def convert(job: Job, onnx: Path, probes: Mapping[str, Any] | None = None) -> di
 
 def obstacle(job: Job) -> str | None:
     """What UFF cannot express of a graph that tf2onnx may be given instead: a TensorFlow graph with no surgery."""
-    from enginesmith import detectors as plugins
+    from enginesmith import detectors
     from enginesmith.formats.tensorflow import reader
 
     if job.is_uff or job.request.caffe is not None or job.request.surgery or job.request.plugins:
@@ -63,7 +63,7 @@ def obstacle(job: Job) -> str | None:
     except UnsupportedByUff as error:
         graph = reader.read(job.source)
         has_plugins = any(node.op.endswith("_TRT") for node in graph)
-        if has_plugins or any(preset.recognises(graph) for preset in plugins.PRESETS.values()):
+        if has_plugins or any(preset.recognises(graph) for preset in detectors.PRESETS.values()):
             return None
         first, *lines = str(error).splitlines()
         listed = ", ".join(line.split(":")[0].strip() for line in lines[:-1])
@@ -97,14 +97,15 @@ def read(job: Job, for_uff: bool = False) -> tuple["ShapeInference", "SurgeryRes
 
 
 def _read_uff(job: Job, for_uff: bool) -> tuple["ShapeInference", "SurgeryResult", dict[str, str]]:
-    from enginesmith import detectors as plugins
+    from enginesmith import catalogue
     from enginesmith.formats.uff import reader
+    from enginesmith.graph.surgery_result import SurgeryResult
     from enginesmith.lowering import uff
     from enginesmith.lowering.tensorflow import HANDLERS
 
-    graph, known = reader.read(job.source), plugins.catalogue.including(job.request.plugins)
+    graph, known = reader.read(job.source), catalogue.including(job.request.plugins)
     graph.outputs = [graph.find(name, "output").name for name in job.request.outputs or graph.outputs]
-    unknown, notes = set(), _screen(graph) if job.screened else []
+    unknown, notes = set(), job.screen(graph) if job.screen else []
     for node in graph.ordered():
         if node.op == "Plugin" and (plugin := known.get(node.attrs["plugin"])) and plugin.outputs:
             node.attrs["shapes"] = plugin.outputs
@@ -115,18 +116,10 @@ def _read_uff(job: Job, for_uff: bool) -> tuple["ShapeInference", "SurgeryResult
             f"The file uses {', '.join(sorted(unknown))}, which neither UFF nor TensorRT's plugins define. "
             f"{uff.AGAIN}, or cut the graph around them with --input and --output."
         )
-    return uff.recover(graph, job.request.outputs, job.request.inputs, for_uff), plugins.SurgeryResult(notes=notes), {}
+    return uff.recover(graph, job.request.outputs, job.request.inputs, for_uff), SurgeryResult(notes=notes), {}
 
 
-def _screen(graph: "Graph") -> list[str]:
-    """Put operands that surgery swapped back in order, and refuse a file that is known to compute the wrong thing."""
-    from enginesmith.checks import mistranslations, wiring
-
-    swapped = [found for found in wiring.check_operands(graph) if found.code == "operand-order"]
-    for found in mistranslations.missing_transposes(graph):
-        raise ModelError(f"{found.cause} {found.fix}")
-    return (
-        [f"Nodes whose operands were out of order, which TensorRT refuses, were repaired: {len(swapped)}."]
-        if swapped
-        else []
-    )
+def uff_job(path: Path, signature: "Signature", plugins: Sequence[dict[str, Any]]) -> Job:
+    """For a UFF file of the model that has this signature."""
+    sizes = {entry["name"]: entry["shape"] for entry in signature["inputs"]}
+    return Job(path, Request(inputs=sizes, plugins=plugins), is_uff=True)

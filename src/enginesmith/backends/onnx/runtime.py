@@ -1,15 +1,38 @@
 """Runs an ONNX file in onnxruntime, on the CPU."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from enginesmith.base.errors import ModelError
+from enginesmith.base.errors import EnginesmithError, ModelError
 from enginesmith.contract import sample_file
 from enginesmith.contract.records import Arrays
+from enginesmith.contract.signature import Signature
 
 DTYPES = {"tensor(float)": "float32", "tensor(double)": "float64"}
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[Any]:
+    """A session. Whatever onnxruntime raises within is a fault of the model."""
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4  # what fails is raised too
+    options.add_session_config_entry("session.disable_quant_qdq", "1")  # those fusions round in their own way
+    options.add_session_config_entry("session.load_model_format", "ONNX")
+    try:
+        yield onnxruntime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
+    except (EnginesmithError, MemoryError):
+        raise
+    except Exception as error:  # onnxruntime's errors have no base of their own
+        reason = " ".join(str(error).split())[:400].rstrip(".")
+        raise ModelError(
+            f"onnxruntime cannot run the model: {reason}. Check the input sizes, or export it again."
+        ) from None
 
 
 def run(path: Path, inputs: Arrays, mixed: bool = False) -> Arrays:
@@ -18,15 +41,9 @@ def run(path: Path, inputs: Arrays, mixed: bool = False) -> Arrays:
     A fixed batch is filled with copies of one sample. If `mixed`, it is filled with different ones, starting over where
     they run out, and every result is returned.
     """
-    import onnxruntime
-
-    options = onnxruntime.SessionOptions()
-    options.log_severity_level = 4  # what fails is raised too
-    options.add_session_config_entry("session.disable_quant_qdq", "1")  # those fusions round in their own way
-    try:
-        session = onnxruntime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
+    with opened(path) as session:
         wanted, count = session.get_inputs(), len(next(iter(inputs.values())))
-        given = _by_name(inputs, [entry.name for entry in wanted], "input")
+        given = by_name(inputs, [entry.name for entry in wanted], "input")
         batched = [entry for entry in wanted if len(entry.shape) != given[entry.name].ndim - 1]
         size = next((entry.shape[0] for entry in batched if entry.shape and isinstance(entry.shape[0], int)), 1)
         results: list[Any] = []
@@ -37,16 +54,20 @@ def run(path: Path, inputs: Arrays, mixed: bool = False) -> Arrays:
             }
             rows = [np.split(np.ravel(value), size) for value in session.run(None, feeds)]
             results += list(zip(*rows, strict=True))[: size if mixed else 1]
-    except (ModelError, MemoryError):
-        raise
-    except Exception as error:  # onnxruntime's errors have no base of their own
-        reason = " ".join(str(error).split())[:400].rstrip(".")
-        raise ModelError(f"onnxruntime cannot run the model: {reason}. Convert it again.") from None
     outputs = zip(session.get_outputs(), zip(*results, strict=True), strict=True)
     return {entry.name: sample_file.stack(values) for entry, values in outputs}
 
 
-def _by_name(arrays: Arrays, names: list[str], role: str) -> Arrays:
+def shaped(signature: Signature, found: Arrays) -> Arrays:
+    """What `run` gave, in the signature's shapes. An output with several open sizes stays flat."""
+
+    def reshaped(values: Any, shape: list[int]) -> Any:
+        return sample_file.stack([one.reshape(shape) for one in values]) if shape.count(-1) < 2 else values
+
+    return {entry["name"]: reshaped(found[entry["name"]], entry["shape"]) for entry in signature["outputs"]}
+
+
+def by_name(arrays: Arrays, names: list[str], role: str) -> Arrays:
     """Another converter may add a port to a name, or rename a model's only input or output."""
     if len(arrays) == len(names) == 1:
         return {names[0]: next(iter(arrays.values()))}

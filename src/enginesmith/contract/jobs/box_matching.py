@@ -4,9 +4,7 @@ from typing import Any, List, NamedTuple, Tuple
 
 import numpy as np
 
-from ..records import (
-    JsonObject,
-)
+from ..records import JsonObject
 from ..settings import Limits
 
 CONFIDENT = 0.3

@@ -9,9 +9,7 @@ from typing import Any, NamedTuple, Optional
 
 import numpy as np
 
-from ..records import (
-    JsonObject,
-)
+from ..records import JsonObject
 from ..settings import Limits
 from . import tensors
 

@@ -7,9 +7,7 @@ from typing import Any, Dict, Optional
 
 import numpy as np
 
-from ..records import (
-    JsonObject,
-)
+from ..records import JsonObject
 from ..settings import Limits
 from . import tensors
 from .box_matching import CONFIDENT, Cuts, Matching, used

@@ -7,9 +7,7 @@ from typing import Any, Optional
 
 import numpy as np
 
-from ..records import (
-    JsonObject,
-)
+from ..records import JsonObject
 from ..settings import Limits
 from . import classes, tensors
 

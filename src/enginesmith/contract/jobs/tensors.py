@@ -4,9 +4,7 @@ from typing import Any, Callable, Optional
 
 import numpy as np
 
-from ..records import (
-    JsonObject,
-)
+from ..records import JsonObject
 from ..settings import TOLERANCES, Limits
 
 # A graph that rounds its activations turns a last-bit difference into a whole step, which later layers spread. These

@@ -1,1 +1,1 @@
-"""ONNX files, written without the slow `onnx` package."""
+"""ONNX files. They are written without the `onnx` package, which is slow to import."""

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 from enginesmith.base.errors import ModelError, UsageError
 from enginesmith.catalogue.ssd import COLUMNS, COMPARE
-from enginesmith.detectors import SurgeryResult
 from enginesmith.formats.caffe import network
 from enginesmith.formats.caffe.network import Network
 from enginesmith.graph.core import Graph
 from enginesmith.graph.request import Request
 from enginesmith.graph.shape_inference import ANY_BATCH
+from enginesmith.graph.surgery_result import SurgeryResult
 from enginesmith.lowering.caffe import custom, layers
 from enginesmith.lowering.caffe.blob_lookup import BlobLookup
 from enginesmith.lowering.caffe.builder import CUT, HANDLERS, PLUGIN, PLUGIN_OR_CUT, Builder

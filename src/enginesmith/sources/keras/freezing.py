@@ -1,86 +1,30 @@
-"""The stage that makes a frozen graph of a Keras model, a checkpoint or a SavedModel.
+"""The stage that makes a frozen graph of a Keras model.
 
-A Keras model takes two steps. Tracing its architecture needs TensorFlow but no weights. Filling the trace with weights
+It takes two steps. Tracing the architecture needs TensorFlow but no weights. Filling the trace with weights
 needs no TensorFlow. So a retrained model is frozen at the speed of a file copy.
 """
 
 import json
-import re
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from enginesmith import toolchains
-from enginesmith.base import files, paths, progress
+from enginesmith.base import files, progress
 from enginesmith.base.errors import EnginesmithError, ModelError, UsageError, suggest
+from enginesmith.contract.records import JsonObject
 from enginesmith.formats import keras
 from enginesmith.formats.keras.reader import read_architecture
 from enginesmith.runners import Runner
 from enginesmith.sources.tensorflow import definitions
 from enginesmith.sources.tensorflow.definitions import Code
-from enginesmith.sources.tensorflow.original import TensorFlowModel
+from enginesmith.sources.tensorflow.original import Frozen, TensorFlowModel
 from enginesmith.store.cache import Entry, Store
 from enginesmith.toolchains import Toolchain
 
 
-class Frozen(NamedTuple):
-    entry: Entry  # it holds model.pb; its result has the graph's `inputs`, the `outputs` to convert, and `notes`
-    original: TensorFlowModel
-    state: dict[str, str]  # for each input that holds state, the output that feeds it at the next call
-    read: dict[str, Path]  # the other files that the model's own Python used, by name
-
-
-def freeze(
-    store: Store,
-    runner: Runner,
-    toolchain: Toolchain,
-    source_files: Mapping[str, Path],
-    source: dict[str, Any],
-    outputs: Sequence[str] = (),
-    shown: Mapping[str, str] | None = None,
-    surgery: bool = False,
-    flags: Mapping[str, Any] | None = None,
-) -> Frozen:
-    """`source` is the recipe's section, with the keys of `source_files` in place of its files.
-
-    `shown` says what the user calls those. With `surgery`, outputs may be names that only the edited graph has.
-    """
-    ((kind, settings),) = source.items()
-    flags, code = dict(flags or {}), Code()
-    called: str | dict[str, str]
-    if kind == "keras":
-        model = KerasModel(store, source_files, settings, shown, flags)
-        key = [source, model.digests(), flags, toolchain.digest]
-        code, name, called = model.code(runner, toolchain, key), model.weights, model.shown_roles()
-        entry = store.stage("freeze", [key, code.key(store, runner)], partial(model.freeze, runner, toolchain, code))
-        chosen = outputs if surgery else [_keras_output(store, entry, name) for name in outputs]
-    else:
-        name = settings["path"]
-        called = (shown or {}).get(name, str(source_files[name]))
-        request = {"kind": kind, "tags": None, "signature": None, "outputs": list(outputs), "surgery": surgery}
-        request |= settings | {"flags": flags}
-
-        def make(folder: Path) -> dict[str, Any]:
-            job = request | {"shown": called}
-            with progress.activity(f"Freezing the model with {toolchain.name}"):
-                return runner.run(toolchain, "tf_freeze", job, {"path": source_files[name]}, folder)
-
-        entry = store.stage("freeze", [store.digest(source_files[name]), toolchain.digest, request], make)
-        chosen = outputs
-    original = entry.result["original"]
-    state = {each["input"]: each["output"] for each in original["state"]}
-    ends = list(dict.fromkeys([*(chosen or entry.result["outputs"]), *state.values()]))
-    read = {name: code.path(name) for name in entry.result.get("looked_for", ()) if name not in code.roles.values()}
-    return Frozen(
-        entry._replace(result=entry.result | {"outputs": ends}),
-        TensorFlowModel(source_files[name], original, code, called),
-        state,
-        {name: path for name, path in sorted(read.items()) if name in code.names and path.is_file()},
-    )
-
-
-def _keras_output(store: Store, entry: Entry, name: str) -> str:
+def _output(store: Store, entry: Entry[JsonObject], name: str) -> str:
     """The tensor that a user means: a layer's name stands for its output."""
     layers: dict[str, str] = entry.result["layer_outputs"]
 
@@ -96,49 +40,6 @@ def _keras_output(store: Store, entry: Entry, name: str) -> str:
 
     tensor: str = store.stage("output", [entry.digests, layers, name], look_up).result["tensor"]
     return tensor
-
-
-def toolchain_name(
-    store: Store, source_files: Mapping[str, Path], source: dict[str, Any], shown: Mapping[str, str] | None = None
-) -> str:
-    """The toolchain for a model whose recipe names none."""
-    if "keras" not in source:
-        return toolchains.DEFAULT
-    model = KerasModel(store, source_files, source["keras"], shown)
-
-    def find(_: Path) -> dict[str, Any]:
-        # Whichever Keras saved Mask R-CNN's weights, only 2.1 builds the graph that its plugins expect.
-        is_mask_rcnn = "python" in model.architecture and model.described(model.weights).family
-        return {"version": None if is_mask_rcnn else model.version()}
-
-    key = [source, model.digests()]
-    return toolchains.for_keras(store.stage("keras-version", key, find).result["version"])
-
-
-def source_of(path: Path, companion: Path | None = None) -> tuple[dict[str, Path], dict[str, Any]]:
-    """The files and the `source` section for an .h5 file that comes with no recipe."""
-    described = keras.describe(path)
-    if companion is None and described.family:
-        companion = paths.shipped("models") / f"{described.family}.py"
-    found = {"model": path}
-    if companion:
-        kind = {".json": "json", ".py": "python"}.get(companion.suffix.lower())
-        if kind is None:
-            raise UsageError(f"{companion} cannot go with a Keras model. Give `--with` a .json or a .py file.")
-        files.map_file(companion)
-        if (
-            kind == "python"
-            and described.architecture
-            and not re.search(rb"^def build\b", companion.read_bytes(), re.M)
-        ):
-            found["custom_objects"] = companion
-        else:
-            found = {"weights": path, f"architecture.{kind}": companion}
-    settings: dict[str, Any] = {}
-    for key in found:
-        section, _, inner = key.partition(".")
-        settings[section] = {inner: f"source.keras.{key}"} if inner else f"source.keras.{key}"
-    return {f"source.keras.{key}": file for key, file in found.items()}, {"keras": settings}
 
 
 class KerasModel:
@@ -210,7 +111,31 @@ class KerasModel:
             code = larger
         return code
 
-    def freeze(self, runner: Runner, toolchain: Toolchain, code: Code, folder: Path) -> dict[str, Any]:
+    def freeze(
+        self, runner: Runner, toolchain: Toolchain, outputs: Sequence[str] = (), is_edited: bool = False
+    ) -> Frozen:
+        """If `is_edited`, the outputs may be names that only the graph after surgery has."""
+        key = [self.settings, self.digests(), self.flags, toolchain.digest]
+        code = self.code(runner, toolchain, key)
+        entry = self.store.stage(
+            "freeze", [key, code.key(self.store, runner)], partial(self._fill, runner, toolchain, code)
+        )
+        chosen = outputs if is_edited else [_output(self.store, entry, name) for name in outputs]
+        model = TensorFlowModel(self.files[self.weights], entry.result["original"], code, self.shown_roles())
+        used = sorted(code.names.intersection(entry.result["looked_for"]).difference(code.roles.values()))
+        read = {name: code.path(name) for name in used if code.path(name).is_file()}
+        return Frozen.of(entry, chosen, model)._replace(read=read)
+
+    def toolchain_name(self) -> str:
+        """The toolchain for a model whose recipe names none."""
+
+        def find(_: Path) -> str | None:
+            # Whichever Keras saved Mask R-CNN's weights, only 2.1 builds the graph that its plugins expect.
+            return None if "python" in self.architecture and self.described(self.weights).family else self.version()
+
+        return toolchains.for_keras(self.store.stage("keras-version", [self.settings, self.digests()], find).result)
+
+    def _fill(self, runner: Runner, toolchain: Toolchain, code: Code, folder: Path) -> dict[str, Any]:
         from enginesmith.formats.keras import weights
 
         saved, traced = self.described(self.weights), self._trace(runner, toolchain, code)
@@ -237,7 +162,7 @@ class KerasModel:
             "weight_shapes": {name: [weight.shape for weight in weights] for name, weights in layers} if asks else None,
         }
 
-    def _trace(self, runner: Runner, toolchain: Toolchain, code: Code) -> Entry:
+    def _trace(self, runner: Runner, toolchain: Toolchain, code: Code) -> Entry[JsonObject]:
         request, self._looked_for = self._request(code) | {"flags": self.flags}, []
 
         def make(folder: Path) -> dict[str, Any]:

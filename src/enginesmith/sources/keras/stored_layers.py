@@ -5,10 +5,27 @@ from pathlib import Path
 from enginesmith.base import files
 from enginesmith.base.errors import ModelError
 from enginesmith.checks import keras as checks
+from enginesmith.checks.platform import Platform
+from enginesmith.checks.uff import Checked
 from enginesmith.formats.keras import layers, reader
 from enginesmith.graph import boundary
-from enginesmith.graph.core import Dims, Node
+from enginesmith.graph.core import Dims, Graph, Node
 from enginesmith.graph.request import Request
+from enginesmith.sources.model_file import ModelFile, Shape
+
+
+class KerasFile(ModelFile):
+    format = "keras"
+
+    def graph(self) -> Graph:
+        return layers.read(self.path, self.request.companion)
+
+    def input_shapes(self, graph: Graph) -> dict[str, Shape | None]:
+        return dict(checks.input_shapes(graph))
+
+    def findings(self, target: Platform) -> Checked:
+        covered, left = ("the stored layer settings",), ("the graph that the layers make", "the weights")
+        return Checked(checks.check(self.path, self.request), covered=covered, left=left)
 
 
 def require_fit(weights: Path, architecture: Path) -> None:

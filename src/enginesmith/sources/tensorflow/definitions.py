@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 from enginesmith.base.errors import EnginesmithError, ModelError, UsageError
 from enginesmith.runners import Runner
 from enginesmith.store.cache import Store
-from enginesmith.store.fetch import Fetched, Fetcher
+from enginesmith.store.fetch import Fetched, Fetcher, InputRecord
 from enginesmith.store.location import Location
 from enginesmith.toolchains import Toolchain
 
@@ -130,16 +130,16 @@ def fetch(fetcher: Fetcher, key: str, location: Location, architecture: Mapping[
     """A definition's folder may hold much else, even the results. Its record is that of the function's module."""
     folder = location.path
     if key != architecture.get("python") or location.checksums or not (folder and folder.is_dir()):
-        return fetcher.fetch(key, location)
+        return fetcher.fetch(key, location, is_file=key != architecture.get("python"))
     return fetcher.fetch(key, location._replace(path=module_file(folder, architecture)))._replace(path=folder)
 
 
-def records(store: Store, read: Mapping[str, Path]) -> dict[str, dict[str, str]]:
+def records(store: Store, read: Mapping[str, Path]) -> dict[str, InputRecord]:
     """For a manifest's and a lock's `inputs`: the other files that the code used."""
     return {READS + _shown(name): {"source": _shown(name), "sha256": store.digest(path)} for name, path in read.items()}
 
 
-def require_locked(store: Store, read: Mapping[str, Path], locked: Mapping[str, dict[str, str]]) -> None:
+def require_locked(store: Store, read: Mapping[str, Path], locked: Mapping[str, InputRecord]) -> None:
     for key, record in records(store, read).items():
         if (pinned := locked.get(key, record)["sha256"]) != record["sha256"]:
             raise ModelError(

@@ -1,4 +1,4 @@
-"""Made-up inputs, and what the original TensorFlow graph says that an engine must give for them.
+"""What to feed the original TensorFlow graph, and how its results become those that an engine must give.
 
 A signature's `reference` tells how the original graph differs from the converted one. Every key is optional:
 

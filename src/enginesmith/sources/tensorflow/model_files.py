@@ -1,12 +1,21 @@
-"""Which files make up a checkpoint or a SavedModel. Whatever else lies beside them is no input of the build."""
+"""Which files make up a TensorFlow model. Whatever else lies beside them is no input of the build."""
 
 import re
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from enginesmith.base import files
 from enginesmith.base.errors import ModelError, UsageError
 from enginesmith.base.files import files_under
-from enginesmith.sources.suffixes import CHECKPOINT_PART, SAVED_MODEL_GRAPHS
+
+
+def is_saved_model(path: Path) -> bool:
+    """Whether it is a SavedModel's folder or its graph. A GraphDef starts with a node, and a SavedModel does not."""
+    if path.is_dir():
+        return any((path / name).is_file() for name in SAVED_MODEL_GRAPHS)
+    if path.name not in SAVED_MODEL_GRAPHS or not path.is_file():
+        return False
+    with open(path, "rb") as file:
+        return file.read(1) != b"\n"
 
 
 def of_saved_model(path: Path) -> dict[str, Path]:
@@ -55,3 +64,13 @@ def _latest(folder: Path) -> Path:
     if len(prefixes) > 1:
         raise UsageError(f"{folder} holds several checkpoints. Name one, such as {folder / prefixes[-1]}.")
     return folder / prefixes[0]
+
+
+EXPORTED_GRAPH = "frozen_inference_graph.pb"
+SAVED_MODEL_GRAPHS = ("saved_model.pb", "saved_model.pbtxt")
+CHECKPOINT_PART = re.compile(r"\.(meta|index|data-\d+-of-\d+)$", re.IGNORECASE)
+
+
+def config_names(graph: PurePath) -> list[str]:
+    """NAME.config goes with NAME.pb beside it, and so does the pipeline.config that the exporter leaves."""
+    return [graph.with_suffix(".config").name, *(["pipeline.config"] if graph.name == EXPORTED_GRAPH else [])]

@@ -9,6 +9,7 @@ from typing import Any
 from enginesmith.backends.uff import conversion
 from enginesmith.base import progress
 from enginesmith.base.errors import UsageError
+from enginesmith.contract.signature import Signature
 from enginesmith.graph.request import Request
 from enginesmith.runners import Runner
 from enginesmith.sources.tensorflow import nvidia_packages
@@ -28,14 +29,14 @@ def convert(
     request: Request,
     settings: Mapping[str, Any],
     files: Mapping[str, Path],
-) -> Entry:
+) -> Entry[Signature]:
     """An entry that holds model.uff, and whose result is the model's signature."""
     config = files[settings["config"]] if "config" in settings else None
     if config and request.surgery:
         raise UsageError("The recipe has both `surgery` and a config.py, and each edits the graph. Keep one.")
     found = packages(store, runner, toolchain, settings, files)
 
-    def make(folder: Path) -> dict[str, Any]:
+    def make(folder: Path) -> Signature:
         with (
             progress.activity(f"Converting with NVIDIA's uff {found.result['packages']['uff']}"),
             tempfile.TemporaryDirectory(dir=folder.parent) as scratch,
@@ -46,7 +47,7 @@ def convert(
             else:
                 inputs, outputs = {"graph": graph}, runner.call(conversion.operate, pb, graph, request, writes=graph)
             runner.run(toolchain, WORKER, {"outputs": outputs}, {**inputs, "packages": found.folder}, theirs.parent)
-            return dict(runner.call(conversion.adopt, pb, theirs, ours, request, writes=ours))
+            return runner.call(conversion.adopt, pb, theirs, ours, request, writes=ours)
 
     digests = [path and store.digest(path) for path in (pb, config, request.companion)]
     asked = request._replace(companion=None)._asdict()
@@ -55,7 +56,7 @@ def convert(
 
 def packages(
     store: Store, runner: Runner, toolchain: Toolchain, settings: Mapping[str, Any], files: Mapping[str, Path]
-) -> Entry:
+) -> Entry[dict[str, Any]]:
     """An entry that holds the two packages. Its result has their `packages` and `sha256`, as a toolchain's has."""
     sources = [files[key] for key in settings.get("packages", ())]
     sources = sources or [Path(name).expanduser() for name in os.environ.get(SETTING, "").split(os.pathsep) if name]

@@ -1,19 +1,17 @@
-"""Runs the user's own model in its toolchain."""
+"""A TensorFlow or Keras model as the user gave it and as it was frozen, and running the former in its toolchain."""
 
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
-from enginesmith.contract.records import Arrays
+from enginesmith.contract.records import Arrays, JsonObject
 from enginesmith.contract.signature import Signature
 from enginesmith.runners import Runner
+from enginesmith.sources.base import Original, Probes
 from enginesmith.sources.tensorflow.definitions import Code
-from enginesmith.store.cache import Store
+from enginesmith.store.cache import Entry, Store
 from enginesmith.toolchains import Toolchain
-
-if TYPE_CHECKING:
-    from enginesmith.pipeline.build import Build
 
 
 class TensorFlowModel(NamedTuple):
@@ -22,32 +20,51 @@ class TensorFlowModel(NamedTuple):
     code: Code = Code()
     shown: Any = None  # what messages call its files
 
+
+class Frozen(NamedTuple):
+    path: Path
+    outputs: list[str]  # the nodes to convert; if there are none, the converter finds them
+    model: TensorFlowModel
+    notes: Sequence[str] = ()
+    state: Mapping[str, str] = {}  # for each input that holds state, the output that feeds it at the next call
+    read: Mapping[str, Path] = {}  # the other files that the model's own Python used, by name
+
+    @classmethod
+    def of(cls, entry: Entry[JsonObject], outputs: Sequence[str], model: TensorFlowModel) -> "Frozen":
+        """From the stage that froze it. `outputs` are those that the user chose."""
+        state = {each["input"]: each["output"] for each in model.loading["state"]}
+        ends = list(dict.fromkeys([*(outputs or entry.result["outputs"]), *state.values()]))
+        return cls(entry.folder / "model.pb", ends, model, entry.result["notes"], state)
+
+
+class TensorFlowOriginal(Original):
+    def __init__(self, runner: Runner, toolchain: Toolchain, model: TensorFlowModel) -> None:
+        self.runner, self.toolchain, self.model, self.runs_in = runner, toolchain, model, toolchain.name
+
     def key(self, store: Store) -> Any:
-        """What its results depend on, for a stage's key."""
-        return [store.digest(self.path), self.loading, self.code.key(store)]
+        return [store.digest(self.model.path), self.model.loading, self.model.code.key(store), self.toolchain.digest]
 
-    def run(self, runner: Runner, toolchain: Toolchain, signature: Signature, feeds: list[Arrays]) -> list[Arrays]:
-        """For each sample's feeds, the tensors that `samples.fetches` names."""
-        from enginesmith.sources.tensorflow import feeds as samples
+    def run(self, signature: Signature, inputs: Arrays) -> Arrays:
+        """Samples go in one by one, since some graphs take no larger batch."""
+        from enginesmith.contract.sample_file import stack_results
+        from enginesmith.sources.tensorflow import feeds
 
-        _, fetched = _ask(runner, toolchain, self, signature, feeds)
-        fetches = samples.fetches(signature)
-        return [{name: fetched[f"{at}/{n}"] for n, name in enumerate(fetches)} for at in range(len(feeds))]
+        count, fetches = len(next(iter(inputs.values()))), feeds.fetches(signature)
+        fed = [feeds.feeds(signature, {name: inputs[name][at : at + 1] for name in inputs}) for at in range(count)]
+        _, fetched = _ask(self.runner, self.toolchain, self.model, signature, fed)
+        found = [{name: fetched[f"{at}/{n}"] for n, name in enumerate(fetches)} for at in range(count)]
+        return stack_results(signature, [feeds.expected(signature, each) for each in found])
 
+    def probe(self, signature: Signature, sample: Arrays, places: Probes) -> dict[str, tuple[Sequence[int], Any]]:
+        from enginesmith.sources.tensorflow import feeds
 
-def probe(
-    build: "Build", signature: Any, sample: dict[str, Any], sizes: dict[str, int], count: int, step: int
-) -> dict[str, tuple[list[int], Any]]:
-    """For each of the nodes in `sizes` that the original has: one sample's shape, and `count` of its elements."""
-    from enginesmith.sources.tensorflow import feeds as samples
-
-    feeds, wanted = [samples.feeds(signature, sample)], {"sizes": sizes, "count": count, "step": step}
-    found, fetched = _ask(build.runner, build.toolchain, build.original, signature, feeds, probes=wanted)
-    copies = signature["reference"].get("batch", 1)
-    return {
-        name: ([*(size // copies for size in shape[:1]), *shape[1:]], fetched[f"arr_{at}"])
-        for at, (name, shape) in enumerate(found["nodes"])
-    }
+        fed = [feeds.feeds(signature, sample)]
+        found, fetched = _ask(self.runner, self.toolchain, self.model, signature, fed, probes=places._asdict())
+        copies = signature["reference"].get("batch", 1)
+        return {
+            name: ([*(size // copies for size in shape[:1]), *shape[1:]], fetched[f"arr_{at}"])
+            for at, (name, shape) in enumerate(found["nodes"])
+        }
 
 
 def _ask(
@@ -55,24 +72,24 @@ def _ask(
     toolchain: Toolchain,
     model: TensorFlowModel,
     signature: Signature,
-    feeds: list[dict[str, Any]],
+    samples: list[Arrays],
     **more: Any,
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """The worker's result, and the arrays that it fetched."""
     import numpy as np
 
-    from enginesmith.sources.tensorflow import feeds as samples
+    from enginesmith.sources.tensorflow import feeds
 
-    names, reference = list(feeds[0]), signature["reference"]
+    names, reference = list(samples[0]), signature["reference"]
     request = {"state": [], "settings": {}, **model.loading, "shown": model.shown} | more
-    request |= {"count": len(feeds), "feeds": names, "fetches": samples.fetches(signature)}
+    request |= {"count": len(samples), "feeds": names, "fetches": feeds.fetches(signature)}
     request |= {
         "constants": reference.get("constants", {}),
         "masks": [*request.get("masks", ()), *reference.get("masks", ())],
     }
     with tempfile.TemporaryDirectory(prefix="enginesmith-") as scratch:
         sent, out = Path(scratch, "feeds.npz"), Path(scratch, "out")
-        np.savez(sent, **{f"{at}/{n}": fed[name] for at, fed in enumerate(feeds) for n, name in enumerate(names)})
+        np.savez(sent, **{f"{at}/{n}": fed[name] for at, fed in enumerate(samples) for n, name in enumerate(names)})
         result = model.code.run(runner, toolchain, "reference", request, {"path": model.path, "feeds": sent}, out)
         with np.load(out / "fetched.npz") as fetched:
             return result, dict(fetched)

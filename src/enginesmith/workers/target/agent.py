@@ -11,9 +11,7 @@ import tempfile
 from typing import Any, Iterator
 
 from ...contract.faults import Fault
-from ...contract.records import (
-    JsonObject,
-)
+from ...contract.records import JsonObject
 from ...contract.transport import GREETING
 from . import supervisor
 from .remote_cache import RemoteCache

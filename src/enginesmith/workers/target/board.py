@@ -10,9 +10,7 @@ import subprocess
 from typing import Dict, List, Optional
 
 from ...contract import platforms
-from ...contract.records import (
-    JsonObject,
-)
+from ...contract.records import JsonObject
 
 # Bits of nvidia-smi's clocks_throttle_reasons that mean a slowdown.
 SLOWDOWNS = {0x4: "power cap", 0x8: "hardware slowdown", 0x20: "heat", 0x40: "heat", 0x80: "power brake"}

@@ -8,11 +8,7 @@ from typing import Any, Callable, Dict, List
 
 from ...contract import preflight
 from ...contract.faults import USAGE, Fault
-from ...contract.records import (
-    EngineSettings,
-    JsonObject,
-    TargetFacts,
-)
+from ...contract.records import EngineSettings, JsonObject, TargetFacts
 from ...contract.settings import PLAN, TIMING_CACHE
 from . import board, calibration, cuda, network, rewrites, tensorrt_api
 

@@ -14,9 +14,7 @@ from typing import Dict
 
 from ...contract import delivery, preflight, settings
 from ...contract.faults import MODEL, USAGE, Fault
-from ...contract.records import (
-    JsonObject,
-)
+from ...contract.records import JsonObject
 from ...contract.transport import BUNDLE_CONTENTS, BUNDLE_FORMAT, PACKAGE
 from . import output_folder, supervisor, tasks
 from .probe import digest

@@ -8,9 +8,7 @@ from typing import Any, List, Optional
 
 import numpy as np
 
-from ...contract.records import (
-    Binding,
-)
+from ...contract.records import Binding
 from . import cuda, network, tensorrt_api
 
 

@@ -6,9 +6,7 @@ from ctypes import byref, c_char_p, c_float, c_int, c_size_t, c_uint64, c_void_p
 from typing import Any, Callable, List, Optional, Tuple
 
 from ...contract.faults import LESS_MEMORY, Fault
-from ...contract.records import (
-    JsonObject,
-)
+from ...contract.records import JsonObject
 
 OUT_OF_MEMORY = 2
 MULTIPROCESSORS, INTEGRATED, MAJOR, MINOR = 16, 18, 75, 76  # device attributes

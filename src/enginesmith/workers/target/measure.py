@@ -5,9 +5,7 @@ from typing import Any, Callable, List
 
 import numpy as np
 
-from ...contract.records import (
-    JsonObject,
-)
+from ...contract.records import JsonObject
 from . import board
 from .session import Session
 

@@ -3,10 +3,7 @@
 from typing import Any, Dict, List, Optional, Sequence
 
 from ...contract.faults import MODEL, USAGE, Fault
-from ...contract.records import (
-    Binding,
-    JsonObject,
-)
+from ...contract.records import Binding, JsonObject
 from ...contract.signature import Signature
 from . import tensorrt_api
 from .log import Refusal

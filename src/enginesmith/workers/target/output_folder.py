@@ -6,10 +6,7 @@ from typing import Dict, Iterable
 
 from ...contract import delivery, settings
 from ...contract.faults import USAGE, Fault
-from ...contract.records import (
-    EngineRecord,
-    JsonObject,
-)
+from ...contract.records import EngineRecord, JsonObject
 from .probe import digest
 
 

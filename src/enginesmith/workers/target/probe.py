@@ -8,9 +8,7 @@ from typing import Callable, Optional, Sequence
 
 from ...contract import platforms
 from ...contract.faults import Fault
-from ...contract.records import (
-    JsonObject,
-)
+from ...contract.records import JsonObject
 from . import board, cuda, tensorrt_api
 
 

@@ -11,9 +11,7 @@ from typing import IO, Callable, Dict, Iterator, List
 
 from ...contract.faults import Fault
 from ...contract.preflight import MB
-from ...contract.records import (
-    JsonObject,
-)
+from ...contract.records import JsonObject
 from . import supervisor
 from .probe import digest
 

@@ -8,9 +8,7 @@ from typing import Any, Callable, Dict, List
 
 import numpy as np
 
-from ...contract.records import (
-    JsonObject,
-)
+from ...contract.records import JsonObject
 from . import network, tensorrt_api
 from .session import Session
 

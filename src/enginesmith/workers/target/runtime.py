@@ -12,9 +12,7 @@ from typing import Any, List, Optional, Tuple
 
 from ...contract.faults import MODEL, USAGE, Fault
 from ...contract.platforms import mismatch
-from ...contract.records import (
-    JsonObject,
-)
+from ...contract.records import JsonObject
 from . import cuda, tensorrt_api
 from .log import Refusal
 from .session import Session

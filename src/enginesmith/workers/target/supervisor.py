@@ -15,9 +15,7 @@ import traceback
 from typing import Callable, Dict
 
 from ...contract.faults import LESS_MEMORY, Fault
-from ...contract.records import (
-    JsonObject,
-)
+from ...contract.records import JsonObject
 from . import board, tasks
 from .log import blame
 

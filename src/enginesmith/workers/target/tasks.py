@@ -8,10 +8,7 @@ import os
 from typing import Any, Callable, Dict, List
 
 from ...contract import preflight, releases, settings
-from ...contract.records import (
-    Binding,
-    JsonObject,
-)
+from ...contract.records import Binding, JsonObject
 from . import cuda, probe, tensorrt_api
 from .log import logged
 

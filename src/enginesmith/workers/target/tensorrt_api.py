@@ -5,9 +5,7 @@ import functools
 from typing import Any, Callable, Dict, Iterable, List, Optional
 
 from ...contract.faults import USAGE, Fault
-from ...contract.records import (
-    JsonObject,
-)
+from ...contract.records import JsonObject
 from ...contract.releases import has_timing_cache, refuse_format
 from ...contract.versions import numbers
 from .log import Refusal

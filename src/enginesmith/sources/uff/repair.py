@@ -7,7 +7,7 @@ from enginesmith.backends.onnx import export
 from enginesmith.backends.uff import translation
 from enginesmith.base.errors import ModelError, UsageError
 from enginesmith.catalogue.ssd import COLUMNS, COMPARE
-from enginesmith.checks import formatting, repair
+from enginesmith.checks import formatting, mistranslations, repair, wiring
 from enginesmith.checks import uff as checks
 from enginesmith.checks.findings import Finding, errors
 from enginesmith.checks.platform import Platform
@@ -60,6 +60,15 @@ def convert(source: Path, uff: Path, request: Request) -> Signature:
     plan = registration.find(inferred, registration.input_layouts(inferred))
     writer.write(inferred.graph, uff)
     return signatures.describe(inferred.graph, inferred, plan, _prepared(inferred.graph, notes), [], {})
+
+
+def screen(graph: Graph) -> list[str]:
+    """Put operands that surgery swapped back in order, and refuse a file that is known to compute the wrong thing."""
+    swapped = [found for found in wiring.check_operands(graph) if found.code == "operand-order"]
+    for found in mistranslations.missing_transposes(graph):
+        raise ModelError(f"{found.cause} {found.fix}")
+    note = f"Nodes whose operands were out of order, which TensorRT refuses, were repaired: {len(swapped)}."
+    return [note] if swapped else []
 
 
 def _faulty(found: list[Finding]) -> ModelError:

@@ -1,4 +1,4 @@
-"""The recipe's reference page. `python -m enginesmith.recipe.reference` prints it, from the JSON Schema."""
+"""The recipe's reference page. `python -m enginesmith.sources.schema_page` prints it, from the JSON Schema."""
 
 import json
 import re
@@ -13,7 +13,7 @@ from enginesmith.contract.records import (
 HEAD = """\
 # Recipe reference
 
-Every key of a [recipe](recipes.md). `python -m enginesmith.recipe.reference` writes this page from
+Every key of a [recipe](recipes.md). `python -m enginesmith.sources.schema_page` writes this page from
 [recipe.schema.json](../recipes/recipe.schema.json).
 """
 WORDS = {"string": "text", "integer": "whole number", "boolean": "true or false", "object": "mapping", "array": "list"}

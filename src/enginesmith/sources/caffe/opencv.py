@@ -3,55 +3,41 @@
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any
 
 from enginesmith.contract.records import Arrays
 from enginesmith.contract.signature import Signature
 from enginesmith.graph.request import Request
 from enginesmith.runners import Runner
+from enginesmith.sources.base import Original, Probes
 from enginesmith.store.cache import Store
 from enginesmith.toolchains import Toolchain
 
-if TYPE_CHECKING:
-    from enginesmith.contract.sample_file import Samples
-
-TOOLCHAIN = "opencv"
 SCORE = 2  # the column
-GAINS = 1, 4, 16, 64, 128
-ENOUGH_DETECTIONS = 3
 
 
-class Original(NamedTuple):
-    prototxt: Path
-    request: Request
-    files: Mapping[str, Path]  # the recipe's `source`, by key
+class OpenCvOriginal(Original):
+    pixel_scale_is_unknown = True
+
+    def __init__(
+        self, runner: Runner, toolchain: Toolchain, prototxt: Path, request: Request, files: Mapping[str, Path]
+    ) -> None:
+        """`files` are those of the recipe's `source`, by key."""
+        self.runner, self.toolchain, self.runs_in = runner, toolchain, toolchain.name
+        self.prototxt, self.request, self.files = prototxt, request, files
 
     def key(self, store: Store) -> list[Any]:
         digests = {name: store.digest(path) for name, path in self.files.items()}
-        return [digests, self.request._asdict() | {"companion": None}]
+        return [digests, self.request._asdict() | {"companion": None}, self.toolchain.digest]
 
-    def detect_in_made_up(
-        self, runner: Runner, toolchain: Toolchain, signature: Signature, count: int | None
-    ) -> "Samples":
-        """Results for photos from -1 to 1, whose values are made larger until the detector is confident of enough.
+    def run(self, signature: Signature, inputs: Arrays) -> Arrays:
+        return self.fetch(inputs)
 
-        A deploy prototxt does not say whether the network takes pixels as they are or scaled down.
-        """
-        from enginesmith.contract.jobs.box_matching import CONFIDENT
-        from enginesmith.evaluation import made_up
+    def probe(self, signature: Signature, sample: Arrays, places: Probes) -> dict[str, tuple[Sequence[int], Any]]:
+        blobs = self.fetch(sample, list(places.sizes))
+        return {name: (blob.shape, blob.ravel()[places.places(blob.size)]) for name, blob in blobs.items()}
 
-        rows = [entry["name"] for entry in signature["outputs"] if entry["compare"]["kind"] == "detections"]
-        drawn, tried = made_up.draw(signature, count), []
-        for gain in GAINS:
-            given = {name: values * gain for name, values in drawn.inputs.items()}
-            outputs = self.run(runner, toolchain, given)
-            confident = sum((outputs[name][..., SCORE] >= CONFIDENT).sum() for name in rows)
-            tried.append((confident, drawn._replace(inputs=given, outputs=outputs)))
-            if confident >= ENOUGH_DETECTIONS:
-                break
-        return max(tried, key=lambda trial: trial[0])[1]
-
-    def run(self, runner: Runner, toolchain: Toolchain, given: Arrays, nodes: Sequence[str] | None = None) -> Arrays:
+    def fetch(self, given: Arrays, nodes: Sequence[str] | None = None) -> Arrays:
         """The values of these nodes, or of the outputs, for a batch of inputs.
 
         Each has a first axis for the samples. Nodes that hold none of Caffe's blobs are left out.
@@ -73,7 +59,7 @@ class Original(NamedTuple):
             shapes = {name: (count, *shape) for name, (_, shape) in job["feeds"].items()}  # some only lend their size
             np.savez(inputs["feeds"], *(given.get(name, np.zeros(shape, "float32")) for name, shape in shapes.items()))
             weights.write(for_opencv.weights(model), inputs["weights"])
-            runner.run(toolchain, "opencv_reference", job, inputs, Path(scratch, "out"))
+            self.runner.run(self.toolchain, "opencv_reference", job, inputs, Path(scratch, "out"))
             with np.load(Path(scratch, "out", "fetched.npz")) as file:
                 fetched = {node: [file[f"{at}/{n}"] for at in range(count)] for n, node in enumerate(wanted)}
         results = {}

@@ -1,0 +1,42 @@
+"""The stage that checks a build's UFF file without running it."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from enginesmith.base.errors import ModelError
+from enginesmith.contract.records import TargetFacts
+from enginesmith.graph.request import Request
+from enginesmith.sources.base import Source
+
+if TYPE_CHECKING:
+    from enginesmith.checks.findings import FindingRecord
+
+# The engine stage takes care of these. It looks for plugins once the recipe's libraries are loaded.
+HANDLED = "plugin-needed", "plugin-missing", "extra-binding"
+
+
+def findings(source: Source, facts: TargetFacts | None = None) -> list["FindingRecord"]:
+    """What the checks find, in general or for a target with these facts. An error stops the build."""
+    model, plugins = source.uff(facts["tensorrt"] if facts else None), source.settings.get("plugins", [])
+    sizes = {each["name"]: each["shape"] for each in model.signature["inputs"]}
+
+    def check(_: Path) -> tuple[list["FindingRecord"], list[str]]:
+        from enginesmith.checks import formatting, platform, uff
+        from enginesmith.checks.findings import errors
+        from enginesmith.formats.uff import reader
+
+        target = platform.of_target(facts) if facts else platform.Platform()
+        found = uff.check(reader.read(model.path), Request(inputs=sizes, plugins=plugins), target).findings
+        found = [each for each in found if each.code not in HANDLED]
+        return [each.record() for each in found], formatting.paragraphs(errors(found))
+
+    target = facts and [facts["tensorrt"], facts["jetson"], facts["plugins"], facts["memory"]["total"]]
+    found, faults = source.store.stage("check", [model.sha256, sizes, plugins, target], check).result
+    if faults:
+        raise ModelError("\n".join(["The UFF file would not give a right engine.", *faults]).rstrip())
+    return found
+
+
+def warnings(found: list["FindingRecord"], precision: str) -> list[str]:
+    relevant = [each for each in found if each["code"] != "fp16-overflow" or precision in ("fp16", "int8")]
+    return [f"{each['cause']} {each['fix']} [{each['code']}]" for each in relevant if each["severity"] == "warning"]
