@@ -1,4 +1,8 @@
-"""Progress, on standard error: live bars on a terminal, plain lines in a log. Any thread may call these."""
+"""Progress. Any thread may call these.
+
+While it is `shown`, it goes to standard error: live bars on a terminal, plain lines in a file. At other times each line
+goes to the logger "enginesmith".
+"""
 
 import sys
 import threading
@@ -15,16 +19,31 @@ if TYPE_CHECKING:
 QUICK_SECONDS = 0.5  # work that ends sooner is not worth loading rich for
 LOG_EVERY_SECONDS = 10.0
 
+_is_shown = False
 _lock = threading.RLock()
 _display: "Progress | None" = None
 _thread = threading.local()  # .work is the innermost work that this thread has announced
+
+
+@contextmanager
+def shown() -> Iterator[None]:
+    global _is_shown
+    before, _is_shown = _is_shown, True
+    try:
+        yield
+    finally:
+        _is_shown = before
 
 
 def say(text: str) -> None:
     """Print one line, with no secret of any URL in it."""
     text = urls.redact(text)
     with _lock:
-        if _display is None:
+        if not _is_shown:
+            import logging
+
+            logging.getLogger("enginesmith").info(text)
+        elif _display is None:
             print(text, file=sys.stderr, flush=True)
         else:
             _display.console.out(text, highlight=False)
@@ -42,7 +61,7 @@ def transfer(label: str, total: int | None) -> Iterator[Callable[[int], None]]:
     """Announce work on `total` bytes. Call the yielded function with each count of bytes done."""
     say(label)
     work = _Work(label, total)
-    watcher = threading.Thread(target=work.draw if sys.stderr.isatty() else work.log, daemon=True)
+    watcher = threading.Thread(target=work.draw if _is_shown and sys.stderr.isatty() else work.log, daemon=True)
     outer, _thread.work = getattr(_thread, "work", None), work
     if outer:
         outer.inner = work

@@ -1,19 +1,17 @@
 """What would stop a build, found from a probe's facts before the slow part. It imports nothing heavy."""
 
-from typing import Optional
+from typing import Optional, Sequence
 
 from . import platforms, releases
 from .faults import HOST, LESS_MEMORY, USAGE, Fault
-from .records import EngineSettings, JsonObject, TargetFacts
-from .signature import Signature
+from .records import EngineSettings, PlatformId, TargetFacts
 
 MB = 1 << 20
 BUILDER_MEMORY = 700 * MB  # the least that TensorRT's builder takes, before any model
 COPIES_OF_WEIGHTS = 3  # in the parser, in the builder and in the plan
 
 
-def identity(facts: TargetFacts) -> JsonObject:
-    """What a plan is tied to."""
+def identity(facts: TargetFacts) -> PlatformId:
     gpu = facts["gpu"]
     return {
         "tensorrt": facts["tensorrt"],
@@ -29,16 +27,21 @@ def refuse_format(facts: TargetFacts, model_format: str) -> Optional[str]:
     return releases.refuse_format(facts["tensorrt"], model_format) if facts["tensorrt"] else None
 
 
+def require_tensorrt(facts: TargetFacts) -> None:
+    if not facts["tensorrt"]:
+        raise Fault(facts["problems"][0])
+
+
 def require_working(facts: TargetFacts, model_format: str) -> None:
     if facts["problems"] or refuse_format(facts, model_format):
         raise Fault(refuse_format(facts, model_format) or facts["problems"][0])
 
 
-def check(facts: TargetFacts, model_format: str, signature: Signature, settings: EngineSettings) -> None:
+def check(facts: TargetFacts, model_format: str, plugins: Sequence[str], settings: EngineSettings) -> None:
     """Raise a fault if this machine cannot build the model with these settings."""
     require_working(facts, model_format)
     version, gpu, precision = facts["tensorrt"], facts["gpu"], settings["precision"]
-    missing = sorted(set(signature["plugins"]) - set(facts["plugins"]))
+    missing = sorted(set(plugins) - set(facts["plugins"]))
     if missing:
         raise Fault(
             f"TensorRT {version} has no plugin named {', '.join(missing)}. Build a library that provides it for "
@@ -78,5 +81,5 @@ def check_room(facts: TargetFacts, model_size: int) -> None:
 def workspace(facts: TargetFacts, settings: EngineSettings) -> int:
     """A quarter of the GPU's memory, as a power of two. It ignores what is free, so that builds repeat."""
     if settings["workspace_mb"]:
-        return int(settings["workspace_mb"]) * MB
+        return settings["workspace_mb"] * MB
     return int(min(1 << (facts["gpu"]["memory"] // 4).bit_length() - 1, 4096 * MB))

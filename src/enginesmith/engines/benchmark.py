@@ -1,78 +1,72 @@
 """Timing a recipe's engine at several batch sizes and precisions."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from enginesmith.base import portable
 from enginesmith.base.errors import EnginesmithError
-from enginesmith.contract.records import (
-    EngineSettings,
-    JsonObject,
-)
+from enginesmith.contract.records import EngineSettings, Measurement
 from enginesmith.contract.settings import TIMING_CACHE
 from enginesmith.engines import stage
 from enginesmith.engines.model import EngineModel
 from enginesmith.engines.target_build import TargetBuild
 from enginesmith.results import ownership, plot
-from enginesmith.results.report import basis
-
-if TYPE_CHECKING:
-    from enginesmith.pipeline.build import Build
-
+from enginesmith.results.manifest import Benchmark
 
 FORMAT = 1
 PLOT_START = f'<svg xmlns="http://www.w3.org/2000/svg" width="{plot.WIDTH}" height="'.encode()
 
 
 def bench(
-    build: "Build", targets: Sequence[str], batches: Sequence[int], precisions: Sequence[str], seconds: float
-) -> list[JsonObject]:
-    """A report for each target, which is also written to the build's folder with its plot."""
-    model = EngineModel(build)
+    model: EngineModel,
+    basis: str,
+    targets: Sequence[str],
+    batches: Sequence[int],
+    precisions: Sequence[str],
+    seconds: float,
+) -> list[Benchmark]:
+    """A report for each target, which is also written to the build's folder with its plot. `basis` names the build."""
 
-    def wanted(site: TargetBuild) -> list[JsonObject]:
-        own = site.choices
+    def wanted(build: TargetBuild) -> list[EngineSettings]:
+        own = build.choices
         sizes = sorted(set(batches or (1, 2, own["batch"])))
         return [_with(own, precision, batch) for precision in precisions or [own["precision"]] for batch in sizes]
 
-    def work(site: TargetBuild) -> JsonObject:
-        numbers, picture = (build.folder / "bench" / f"{site.target.slug}.{kind}" for kind in ("json", "svg"))
+    def work(build: TargetBuild) -> Benchmark:
+        numbers, picture = (model.project.folder / "bench" / f"{build.target.slug}.{kind}" for kind in ("json", "svg"))
         ownership.require_free(numbers, lambda path: {"basis", "rows"} <= ownership.read_json(path).keys())
         ownership.require_free(picture, lambda path: ownership.is_our_markup(path, PLOT_START))
-        report = {
+        report: Benchmark = {
             "format": FORMAT,
-            "name": build.name,
-            "basis": basis(build.describe("fetch")),
-            "platform": site.identity,
-            "rows": _rows(site, wanted(site), seconds),
+            "name": model.project.name,
+            "basis": basis,
+            "platform": build.identity,
+            "rows": _rows(build, wanted(build), seconds),
         }
         recorded = portable.document(report)
         ownership.write_json(numbers, recorded)
         ownership.write_markup(picture, plot.of_benchmark(recorded))
         return report | {"paths": [str(numbers), str(picture)]}
 
-    reports = stage.on_each(model, targets, work, wanted, in_turn=True)
-    build.publish("onnx")  # so that the build's page shows them
-    return reports
+    return stage.on_each(model, targets, work, wanted, in_turn=True)
 
 
-def _with(choices: EngineSettings, precision: str, batch: int) -> JsonObject:
+def _with(choices: EngineSettings, precision: str, batch: int) -> EngineSettings:
     if precision == choices["precision"]:
         return choices | {"batch": batch}
     dla = choices.get("dla") if precision in ("fp16", "int8") else None
     return choices | {"precision": precision, "batch": batch, "fp32_layers": [], "dla": dla}
 
 
-def _rows(site: TargetBuild, wanted: list[JsonObject], seconds: float) -> list[JsonObject]:
+def _rows(build: TargetBuild, wanted: list[EngineSettings], seconds: float) -> list[Measurement]:
     """Everything is built before anything is timed. An engine that fails, as a large batch may, is a row too."""
     rows, built, failures = [], [], []
-    locked = timings = site.model.timing_cache(site.platform)
+    locked = timings = build.model.timing_cache(build.platform)
     for choices in wanted:
-        row = {"precision": choices["precision"], "batch": choices["batch"]}
+        row: Measurement = {"precision": choices["precision"], "batch": choices["batch"]}
         rows.append(row)
         try:
-            entry = site.build(choices, locked if choices == site.choices else timings)
-            verification = site.verify(entry, choices)
+            entry = build.plan(choices, locked if choices == build.choices else timings)
+            verification = build.verify(entry, choices)
         except EnginesmithError as error:
             row["error"] = str(error)
             failures.append(error)
@@ -83,5 +77,5 @@ def _rows(site: TargetBuild, wanted: list[JsonObject], seconds: float) -> list[J
     if not built:
         raise failures[0]
     for row, entry, choices in built:
-        row |= site.measure(entry, choices, seconds, examine=True)
+        row |= build.measure(entry, choices, seconds, examine=True)
     return rows

@@ -5,23 +5,18 @@ import shutil
 import zipfile
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from enginesmith.base import files, progress
 from enginesmith.base.errors import UsageError
 from enginesmith.contract import releases
+from enginesmith.contract.records import JsonObject
 from enginesmith.contract.settings import complete
+from enginesmith.contract.transport import BUNDLE_CONTENTS, BUNDLE_FORMAT, PACKAGE
 from enginesmith.engines.model import EngineModel
-from enginesmith.evaluation import output_hints
 from enginesmith.results import ownership
 from enginesmith.store.cache import fingerprint
-from enginesmith.targets.base import WORKER
-from enginesmith.workers.target import bundled
+from enginesmith.targets import worker
 
-if TYPE_CHECKING:
-    from enginesmith.pipeline.build import Build
-
-PACKAGE = "enginesmith_target"
 CHECKSUM = f"{PACKAGE}/checksum"  # of the other members, to tell a bundle that someone has changed
 LIMIT = 2000 << 20  # past 2 GiB a zip needs extensions that Python cannot import from
 MAIN = f"""import os
@@ -31,46 +26,23 @@ if sys.version_info < (3, 6):
     sys.stderr.write("error: This bundle needs Python 3.6. Run it with python3, on JetPack 4.2 or newer.\\n")
     sys.exit(3)
 
-from {PACKAGE} import bundled, releases
+from {PACKAGE}.workers.target import bundled
 
 sys.exit(bundled.main(os.path.dirname(os.path.abspath(__file__))))
 """
 
 
-def write(build: "Build", tensorrt: str | None = None) -> Path:
-    """It holds the lock's tuned settings and timing caches for every platform. The same inputs give the same bytes.
-
-    `tensorrt` is the board's release, if it is known. It chooses the model's format.
-    """
-    model = EngineModel(build, facts={"tensorrt": tensorrt, "plugins": []} if tensorrt else None)
-    if reason := tensorrt and releases.refuse_format(tensorrt, model.format):
+def write(model: EngineModel) -> Path:
+    """It holds the lock's tuned settings and timing caches for every platform. The same inputs give the same bytes."""
+    if reason := model.tensorrt and releases.refuse_format(model.tensorrt, model.format):
         raise UsageError(reason)
-    choices = {platform: complete(model.choices(platform)[0]) for platform in model.locked}
-    members = {"samples": model.samples} | model.build_files(model.section)
-    job = model.build_job(model.section)
-    for platform, settings in choices.items():
-        job = job | model.build_job(settings)
-        for role, path in model.build_files(settings).items():
-            if members.setdefault(role, path) != path:  # an ONNX file is for one batch size
-                members[f"{role}.{platform}"] = path
-        if timings := model.timing_cache(platform):
-            members[f"timing_cache.{platform}"] = timings
-    job = job | {"signature": output_hints.added(build, model.signature)}
+    contents, members = _contents(model)
     size = sum(path.stat().st_size for path in members.values())
     if size > LIMIT:
         raise UsageError(f"A bundle holds up to {LIMIT >> 20} MB, and this needs {size >> 20}. Calibrate on less data.")
-    contents = {
-        "format": bundled.FORMAT,
-        "model": model.summary,
-        "job": job,
-        "settings": complete(model.section),
-        "tuned": choices,
-        "libraries": model.library_names,
-        "files": {role: build.store.digest(path) for role, path in members.items()},
-    }
-    texts = {f"{PACKAGE}/{path.name}": path.read_bytes() for path in sorted(WORKER.glob("*.py"))}
-    texts |= {"__main__.py": MAIN.encode(), f"{PACKAGE}/{bundled.CONTENTS}": json.dumps(contents, indent=1).encode()}
-    destination = build.folder / f"{build.name}.bundle.zip"
+    texts = worker.sources() | {"__main__.py": MAIN.encode()}
+    texts[f"{PACKAGE}/{BUNDLE_CONTENTS}"] = json.dumps(contents, indent=1).encode()
+    destination = model.project.folder / f"{model.project.name}.bundle.zip"
     ownership.require_free(destination, _is_ours)
     with (
         progress.activity(f"Writing {destination}"),
@@ -84,6 +56,29 @@ def write(build: "Build", tensorrt: str | None = None) -> Path:
                 shutil.copyfileobj(source, member, 1 << 20)
         archive.writestr(_entry(CHECKSUM), _checksum(archive))
     return destination
+
+
+def _contents(model: EngineModel) -> tuple[JsonObject, dict[str, Path]]:
+    """What the bundle's own code reads, and the files by role."""
+    choices = {platform: complete(model.choices(platform)[0]) for platform in model.locked}
+    members, job = {"samples": model.samples, **model.build_files(model.section)}, model.job(model.section)
+    for platform, settings in choices.items():
+        job |= model.job(settings)
+        for role, path in model.build_files(settings).items():
+            if members.setdefault(role, path) != path:  # an ONNX file is for one batch size
+                members[f"{role}.{platform}"] = path
+        if timings := model.timing_cache(platform):
+            members[f"timing_cache.{platform}"] = timings
+    contents = {
+        "format": BUNDLE_FORMAT,
+        "model": model.summary,
+        "job": job | {"signature": model.sampler.judged(model.signature)},
+        "settings": complete(model.section),
+        "tuned": choices,
+        "libraries": model.library_names,
+        "files": {role: model.store.digest(path) for role, path in members.items()},
+    }
+    return contents, members
 
 
 def _checksum(archive: zipfile.ZipFile) -> bytes:

@@ -10,7 +10,7 @@ from enginesmith.contract.delivery import measured
 from enginesmith.contract.records import JsonObject, Verification
 from enginesmith.contract.signature import Signature
 from enginesmith.evaluation.sampling import Sampler
-from enginesmith.sources.base import Original, Source
+from enginesmith.sources.base import Source
 
 
 def own_files(source: Source, sampler: Sampler) -> dict[str, Verification]:
@@ -104,6 +104,7 @@ def _report(sampler: Sampler, path: Path, signature: Signature, job: export.Job 
     report = store.stage(
         "verify", [store.digest(path), store.digest(samples), judged["outputs"], sampler.limits], make
     ).result
+    name = sampler.source.reference_name
     if limited and plugin_limits.of(signature):
-        return report | {"reference": f"{original.description} under the plugins' limits"}
-    return report if original.description == Original.description else report | {"reference": original.description}
+        name = f"{name or 'the original model'} under the plugins' limits"
+    return report | {"reference": name} if name else report

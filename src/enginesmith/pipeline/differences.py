@@ -3,9 +3,8 @@
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from enginesmith.sources.tensorflow.definitions import READS
-
 NAMES_SHOWN = 8
+PINNED_LATER = "source.keras.reads."  # locks of 0.3.0 and earlier do not pin the files that a definition reads
 HINTS = ("recipe", "release")  # these may explain another difference, but are no fault on their own
 
 
@@ -28,7 +27,7 @@ def _causes(lock: Mapping[str, Any], now: Mapping[str, Any]) -> Iterator[Differe
         yield _change("release", "enginesmith", lock["enginesmith"], now["enginesmith"])
     digests = [{key: record["sha256"] for key, record in side["inputs"].items()} for side in (lock, now)]
     for key, before, after in _changed(*digests):
-        if before is None and key.startswith(READS):  # locks of 0.3.0 and earlier do not pin these
+        if before is None and key.startswith(PINNED_LATER):
             continue
         source = (now["inputs"].get(key) or lock["inputs"][key])["source"]
         yield _change("input", f"{key} ({source})", before, after)._replace(names=[key])

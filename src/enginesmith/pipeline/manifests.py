@@ -1,62 +1,74 @@
-"""What a manifest says of a build."""
+"""Puts a build's manifest together."""
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, cast
 
 from enginesmith import __version__
-from enginesmith.results import evidence, folder
+from enginesmith.contract.records import Binding, Verification
+from enginesmith.contract.signature import Signature
+from enginesmith.recipe.settings import Recipe
+from enginesmith.results.folder import FORMAT
 from enginesmith.results.manifest import Manifest
-from enginesmith.store.cache import fingerprint
+from enginesmith.sources.base import Source
+from enginesmith.store.cache import Store, fingerprint
+from enginesmith.store.fetch import Fetched
 
-if TYPE_CHECKING:
-    from enginesmith.pipeline.build import Build
+
+def files(source: Source, until: str) -> dict[str, Path]:
+    """What the stages from `freeze` up to this one give, by their published names."""
+    found = {"model.pb": source.frozen_graph()[0]} if until == "freeze" or source.is_tensorflow else {}
+    if until == "uff" or (until != "freeze" and source.has_uff):
+        found["model.uff"] = source.uff().path
+    return found if until in ("freeze", "uff") else found | {"model.onnx": source.onnx().path}
 
 
-def describe(build: "Build", until: str) -> Manifest:
-    """The manifest of the stages up to this one. It holds no time, credential or path of this machine."""
-    manifest: Manifest = {
-        "format": folder.FORMAT,
-        "enginesmith": __version__,
-        "name": build.name,
-        "recipe": fingerprint(build.recipe | {"name": None, "description": None}),
-        "inputs": {key: fetched.record for key, fetched in build.fetched.items()},
-    }
-    if until == "fetch":
-        return manifest
-    results = build.results(until)
-    known = {fetched.path: fetched.record["sha256"] for fetched in build.fetched.values()}  # as they were then
-    manifest |= {
-        "converter": build.converter[0],
-        "artifacts": {name: known.get(path) or build.store.digest(path) for name, path in results.items()},
-        "notes": build.freezing_notes,
+def of_inputs(recipe: Recipe, fetched: Mapping[str, Fetched]) -> Manifest:
+    return Manifest(
+        format=FORMAT,
+        enginesmith=__version__,
+        name=recipe.name,
+        recipe=fingerprint({**recipe.settings, "name": None, "description": None}),
+        inputs={key: each.record for key, each in fetched.items()},
+    )
+
+
+def with_model(start: Manifest, source: Source, fetched: Mapping[str, Fetched], until: str) -> Manifest:
+    """With the files that the stages up to this one give, and what is known of them."""
+    results = files(source, until)
+    known = {each.path: each.record["sha256"] for each in fetched.values()}  # as they were then
+    manifest = start | {
+        "inputs": start["inputs"] | source.files_read(),
+        "converter": source.context.converter.name,
+        "artifacts": {name: known.get(path) or source.store.digest(path) for name, path in results.items()},
+        "notes": source.notes,
     }
     if until != "freeze":
-        signature = build.uff().result if until == "uff" else build.signature()
-        manifest |= {key: signature[key] for key in ("nodes", "structure", "family", "plugins", "preprocessing")}
-        manifest |= {"state": signature["state"]} if "state" in signature else {}
-        manifest["bindings"] = _bindings(signature)
-        manifest["notes"] = [*manifest["notes"], *signature["notes"]]
+        signature = source.uff().signature if until == "uff" else source.signature()
+        manifest |= _of_signature(signature) | {"notes": [*manifest["notes"], *signature["notes"]]}
     if "model.onnx" in results:
-        exported = build.onnx().result
-        manifest["onnx"] = {key: exported[key] for key in ("converter", "opset", "nodes", "plugins")}
-        manifest["notes"] += [note for note in exported["notes"] if note not in manifest["notes"]]
-    manifest |= {key: vars(build)[key] for key in ("findings", "verification") if key in vars(build)}
-    if "verification" in manifest and (data := build.sample_data):
-        own = {evidence.OWN_SAMPLES: {"name": data.absolute().name, "sha256": build.store.digest(data)}}
-        manifest["verification"] = {name: report | own for name, report in manifest["verification"].items()}
-    toolchain = build.toolchain.describe()
-    if build.converter[0] == "nvidia":
-        from enginesmith.sources.tensorflow import nvidia
-
-        theirs = nvidia.packages(build.store, build.runner, build.toolchain, build.converter[1], build.files).result
-        toolchain |= {key: toolchain[key] | theirs[key] for key in ("packages", "sha256")}
-    return manifest | {"engines": [], "images": dict(build.runner.used), "toolchain": toolchain}
+        onnx = source.onnx().signature
+        manifest["onnx"] = _picked(onnx, "converter", "opset", "nodes", "plugins")
+        manifest["notes"] += [note for note in onnx["notes"] if note not in manifest["notes"]]
+    return manifest | {"reference": source.reference_name} if source.reference_name else manifest
 
 
-def _bindings(signature: dict[str, Any]) -> list[dict[str, Any]]:
-    """The model's tensors. Each engine's record has its own, which a recipe may ask to be planar."""
-    return [
-        {"name": tensor["name"], "role": role}
-        | {key: tensor.get(key) for key in ("dtype", "shape", "layout", "register", "columns") if key in tensor}
-        for role in ("input", "output")
-        for tensor in signature[f"{role}s"]
-    ]
+def reports(store: Store, verification: dict[str, Verification], data: Path | None) -> dict[str, Verification]:
+    """The reports, each naming the user's samples if it is about those."""
+    if not data:
+        return verification
+    samples = {"name": data.absolute().name, "sha256": store.digest(data)}
+    return {name: report | {"own_samples": samples} for name, report in verification.items()}
+
+
+def _of_signature(signature: Signature) -> Manifest:
+    """Its bindings are the model's tensors. Each engine's record has its own, which a recipe may ask to be planar."""
+    tensors = [*(("input", each) for each in signature["inputs"]), *(("output", each) for each in signature["outputs"])]
+    keys = "dtype", "shape", "layout", "register", "columns"
+    bindings = [cast(Binding, {"name": each["name"], "role": role} | _picked(each, *keys)) for role, each in tensors]
+    facts = cast(Manifest, _picked(signature, "nodes", "structure", "family", "plugins", "preprocessing", "state"))
+    return facts | {"bindings": bindings}
+
+
+def _picked(record: Mapping[str, Any], *keys: str) -> dict[str, Any]:
+    return {key: record[key] for key in keys if key in record}

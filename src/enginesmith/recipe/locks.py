@@ -59,6 +59,11 @@ def path_to_read(recipe: Path) -> Path | None:
     return next((path for path in (path_to_write(recipe), recipe.with_suffix(".lock")) if path.exists()), None)
 
 
+def timing_cache_path(lock: Path, platform: str) -> Path:
+    """Where the timing cache that a lock pins is kept."""
+    return lock.with_suffix(".timing") / f"{Path(platform).name}.cache"
+
+
 def read(store: Store, recipe: Path) -> Lock:
     """The recipe's lock, which is empty if it has none."""
     path = path_to_read(recipe)

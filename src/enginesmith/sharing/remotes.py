@@ -7,14 +7,13 @@ import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import quote, unquote, urlsplit
 
 from enginesmith.base import files, urls
 from enginesmith.base.errors import EnginesmithError, HostError, UsageError
 
 FORMS = "a folder, s3://BUCKET/PATH, sftp://USER@HOST/PATH or, to download, an http:// or https:// address"
-Result = TypeVar("Result")
 
 
 class Remote(ABC):
@@ -135,7 +134,7 @@ class FileSystem(Remote):
         found = self._do("list", lambda system: system.ls(f"{self.root}/{folder}", detail=False))
         return sorted(name for path in found if not (name := path.rpartition("/")[2]).startswith("."))
 
-    def _do(self, action: str, work: Callable[[Any], Result]) -> Result:
+    def _do[Result](self, action: str, work: Callable[[Any], Result]) -> Result:
         for _ in range(self.tries):
             try:
                 self._connection = self._connection or self.connect()

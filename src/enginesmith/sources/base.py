@@ -68,7 +68,6 @@ class Context(NamedTuple):
 class Original(ABC):
     """The user's own model, ready to run. Converted models and engines are compared with it."""
 
-    description: ClassVar[str] = "the original model"
     pixel_scale_is_unknown: ClassVar[bool] = False  # a detector's files do not say how large its inputs are
     runs_in: str
 
@@ -108,6 +107,7 @@ class Source(ABC):
     companions: ClassVar[tuple[str, ...]] = ()  # the suffixes of files that may go with it
     telling_companions: ClassVar[tuple[str, ...]] = ()  # those that show the kind, whatever the model's name
     ranks: ClassVar[Mapping[tuple[str, ...], int]]  # of several forms of a model in a folder, the lowest is taken
+    reference_name: ClassVar[str | None] = None  # what results are compared with, if not the original model
     is_tensorflow: ClassVar[bool] = False  # only then has it flags, and a graph that NVIDIA's converter reads
 
     # Given a path

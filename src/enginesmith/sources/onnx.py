@@ -109,26 +109,31 @@ class OnnxSource(Source):
 
     @property
     def original(self) -> Original:
-        """A cut model is run as it was cut, and so is one whose weights were not fetched to where it looks for them."""
         is_in_place = all(path == self.path.parent / name for name, path in self.weights.items())
-        is_cut = self.request.outputs or self.request.inputs
-        return OnnxOriginal(self.onnx().path if is_cut or not is_in_place else self.path, self.onnx().sha256)
+        return OnnxOriginal(self.path if is_in_place else self.onnx().path, self.onnx())
 
 
 class OnnxOriginal(Original):
+    """The user's file. A model that was cut at other inputs or outputs is run as it was cut."""
+
     runs_in = "onnxruntime"
 
-    def __init__(self, path: Path, digest: str) -> None:
-        """`digest` covers the weights too."""
-        self.path, self.digest = path, digest
+    def __init__(self, path: Path, written: Converted) -> None:
+        self.path, self.written = path, written
 
     def key(self, store: Store) -> Any:
-        return self.digest
+        return [store.digest(self.path), self.written.sha256]
 
     def run(self, signature: Signature, inputs: Arrays) -> Arrays:
         from enginesmith.backends.onnx import runtime
+        from enginesmith.formats.onnx import reader
 
-        return runtime.shaped(signature, runtime.run(self.path, inputs))
+        model = reader.load(self.path)
+        has_inputs = {value.name for value in reader.inputs(model)} == inputs.keys()
+        has_outputs = {value.name for value in model.graph.output} == {entry["name"] for entry in signature["outputs"]}
+        return runtime.shaped(
+            signature, runtime.run(self.path if has_inputs and has_outputs else self.written.path, inputs)
+        )
 
 
 def _write(path: Path, weights: Mapping[str, Path], request: Request, destination: Path, shown: str) -> Signature:

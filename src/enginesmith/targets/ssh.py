@@ -5,7 +5,7 @@ import re
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from enginesmith.base import files as local_files
@@ -18,8 +18,6 @@ from enginesmith.contract.records import (
 from enginesmith.store.cache import Store, code_version, fingerprint
 from enginesmith.targets.base import Target
 from enginesmith.targets.connection import BLOCK, Connection, Dropped
-
-Result = TypeVar("Result")
 
 FOLDER = "~/.cache/enginesmith"
 OPTIONS = ("-T", "-oConnectTimeout=20", "-oServerAliveInterval=15")
@@ -90,7 +88,7 @@ class Ssh(Target):
             raise Dropped
         return self._connection.ask({"do": what, "folder": self.folder, **request}, content, self.say)
 
-    def _retrying(self, work: Callable[[], Result]) -> Result:
+    def _retrying[Result](self, work: Callable[[], Result]) -> Result:
         """Do `work`, connecting again for as long as the connection is only briefly lost."""
         pauses = iter(PAUSES)
         while not self.closed:

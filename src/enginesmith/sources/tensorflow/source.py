@@ -73,8 +73,7 @@ class TensorFlowSource(GraphSource):
     def model_file(self) -> ModelFile:
         from enginesmith.sources.tensorflow.graph_file import GraphFile
 
-        route = "from the file that NVIDIA's converter writes" if self.context.converter.name == "nvidia" else None
-        return GraphFile(self.graph_file, self.request, route)
+        return GraphFile(self.graph_file, self.request)
 
     def default_toolchain(self) -> str:
         from enginesmith import toolchains

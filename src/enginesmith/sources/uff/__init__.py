@@ -25,6 +25,7 @@ class UffSource(GraphSource):
     kind, title, main_key = "uff", "a UFF file", "graph"
     suffixes = (".uff",)
     ranks = {suffixes: 90}
+    reference_name = "the source UFF file's own meaning"
 
     @staticmethod
     def schema() -> type[Section]:
@@ -99,7 +100,6 @@ class UffSource(GraphSource):
 
 
 class OwnMeaning(Original):
-    description = "the source UFF file's own meaning"
     runs_in = "onnxruntime"
 
     def __init__(self, job: export.Job) -> None:

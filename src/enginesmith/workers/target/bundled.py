@@ -83,7 +83,7 @@ class _Run:
         platform = settings.platform_name(preflight.identity(facts))
         chosen = contents["tuned"].get(platform, contents["settings"])
         job = dict(job, settings=chosen)
-        preflight.check(facts, job["model_format"], job["signature"], chosen)
+        preflight.check(facts, job["model_format"], job["signature"]["plugins"], chosen)
 
         members = {role: role for role in ("model", "calibration") if role in contents["files"]}
         members.update((name.split(".")[0], name) for name in contents["files"] if name.endswith(f".{platform}"))

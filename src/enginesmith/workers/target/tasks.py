@@ -36,7 +36,7 @@ def _probe(job: JsonObject, files: Files, out: str, say: Say) -> JsonObject:
 
 def _build(job: JsonObject, files: Files, out: str, say: Say) -> JsonObject:
     facts = probe.probe(out, libraries(job, files))
-    preflight.check(facts, job["model_format"], job["signature"], job["settings"])
+    preflight.check(facts, job["model_format"], job["signature"]["plugins"], job["settings"])
     preflight.check_room(facts, os.path.getsize(files["model"]))
     from . import building, deterministic_build
 
