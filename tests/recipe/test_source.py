@@ -1,7 +1,6 @@
 import pytest
-from pydantic import ValidationError
-
 from enginesmith.recipe.source import Source
+from pydantic import ValidationError
 
 
 def test_a_definitions_arguments_are_kept():

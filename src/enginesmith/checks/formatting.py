@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from typing import TypedDict
+from pathlib import Path
+from typing import NotRequired, TypedDict
 
 from enginesmith.checks.findings import Finding, FindingRecord, Verdict, errors, verdict
 from enginesmith.checks.uff import Checked
@@ -27,6 +28,18 @@ class CheckReport(TypedDict):
     checked: list[str]
     not_checked: list[str]
     findings: list[FindingRecord]
+
+
+class Repair(CheckReport):
+    """The findings after the repairs."""
+
+    path: Path | None  # None if a fault remains, so that nothing was written
+
+
+class CheckResult(CheckReport):
+    tensorrt: str
+    jetpack: str | None
+    fix: NotRequired[Repair]
 
 
 def result(checked: Checked) -> CheckReport:

@@ -9,14 +9,7 @@ from typing import Any, cast
 from enginesmith.base import files, progress
 from enginesmith.base.errors import HostError, ModelError
 from enginesmith.contract import delivery, preflight
-from enginesmith.contract.records import (
-    BuiltPlan,
-    EngineRecord,
-    EngineSettings,
-    JsonObject,
-    Measurement,
-    Verification,
-)
+from enginesmith.contract.records import BuiltPlan, EngineRecord, EngineSettings, JsonObject, Measurement, Verification
 from enginesmith.contract.settings import PLAN, TIMING_CACHE, complete, for_build, platform_name
 from enginesmith.contract.signature import Signature
 from enginesmith.engines.model import EngineModel

@@ -25,11 +25,13 @@ class Tuning(TypedDict):
     speedup: float
     speedup_with_copies: float
     trials: list[JsonObject]  # each one's settings, its problem, and its timings
+    made_up: bool  # accuracy was judged on made-up inputs
     lock: NotRequired[str]
 
 
 class TunedEngine(EngineRecord, total=False):
     tuning: Tuning
+    path: str  # of the plan
 
 
 @dataclass
@@ -142,6 +144,7 @@ class Search:
                     speedup=cost(before) / cost(after),
                     speedup_with_copies=before["per_image_ms"] / after["per_image_ms"],
                     trials=[trial.describe() for trial in self.trials],
+                    made_up="samples" not in self.start,
                 )
                 return trial.entry, choices, report
         raise ModelError(

@@ -13,11 +13,7 @@ from enginesmith.base import progress
 from enginesmith.contract import sample_file
 from enginesmith.contract.compare import compare, take
 from enginesmith.contract.jobs.tensors import relative_errors
-from enginesmith.contract.records import (
-    Arrays,
-    JsonObject,
-    Verification,
-)
+from enginesmith.contract.records import Arrays, JsonObject, Verification
 from enginesmith.contract.settings import Limits
 from enginesmith.contract.signature import Signature
 from enginesmith.graph.core import Node

@@ -3,9 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from enginesmith.contract.records import (
-    JsonObject,
-)
+from enginesmith.contract.records import JsonObject
 from enginesmith.contract.signature import Output, Signature
 from enginesmith.sources.base import Source
 

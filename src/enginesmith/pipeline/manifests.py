@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, cast
 
-from enginesmith import __version__
+from enginesmith.base.version import __version__
 from enginesmith.contract.records import Binding, Verification
 from enginesmith.contract.signature import Signature
 from enginesmith.recipe.settings import Recipe

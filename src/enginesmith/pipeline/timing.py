@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import cast
 
 from enginesmith.contract.records import EngineRecord
-from enginesmith.contract.settings import platform_name
+from enginesmith.contract.settings import PLAN, platform_name
 from enginesmith.engines import benchmark, tuning
 from enginesmith.engines.tuning import TunedEngine
 from enginesmith.pipeline import locking
@@ -43,6 +43,7 @@ def tune(
                 "settings": tuning.searched(record["settings"]),
                 "speedup": round(record["tuning"]["speedup"], 2),
             }
+            record["path"] = str(build.folder / record["folder"] / PLAN)
             record["tuning"]["lock"] = str(locks.path_to_write(build.recipe.path))
         locks.write(build.recipe.path, lock | {"engines": engines})
     return records

@@ -21,13 +21,9 @@ def _folder_name(name: str) -> str:
     return name
 
 
-def _sizes(value: Any) -> list[int]:
-    return sizes.parse(",".join(map(str, value)) if isinstance(value, list) else str(value))
-
-
 Sizes = Annotated[
     list[int],
-    BeforeValidator(_sizes),
+    BeforeValidator(sizes.of),
     WithJsonSchema({"type": ["string", "integer", "array"], "items": {"type": "integer", "minimum": 1}}),
 ]
 Names = Annotated[

@@ -5,6 +5,11 @@ import re
 MAX_SIZE = 2**31 - 1  # TensorRT's dimensions are 32-bit
 
 
+def of(value: object) -> list[int]:
+    """From a list of numbers, or from text."""
+    return parse(",".join(map(str, value)) if isinstance(value, list | tuple) else str(value))
+
+
 def parse(text: str) -> list[int]:
     """The sizes in "28x28x1" or "28,28,1"."""
     words = re.split(r"\s*[xX\u00d7,]\s*", text.strip(" []()"))

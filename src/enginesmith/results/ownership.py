@@ -12,9 +12,7 @@ from pathlib import Path
 
 from enginesmith.base import files
 from enginesmith.base.errors import UsageError
-from enginesmith.contract.records import (
-    JsonObject,
-)
+from enginesmith.contract.records import JsonObject
 from enginesmith.store.cache import fingerprint
 
 CHECKSUM = "checksum"

@@ -4,10 +4,7 @@ from collections.abc import Sequence
 from html import escape
 from typing import NamedTuple
 
-from enginesmith.contract.records import (
-    Measurement,
-    Timing,
-)
+from enginesmith.contract.records import Measurement, Timing
 from enginesmith.results.manifest import Benchmark
 
 WIDTH, LABELS, BARS = 820, 300, 430

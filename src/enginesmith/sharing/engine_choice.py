@@ -5,12 +5,7 @@ from collections.abc import Sequence
 from enginesmith import targets
 from enginesmith.base.errors import EnginesmithError, HostError
 from enginesmith.contract import platforms, preflight
-from enginesmith.contract.records import (
-    EngineRecord,
-    JsonObject,
-    PlatformId,
-    TargetFacts,
-)
+from enginesmith.contract.records import EngineRecord, JsonObject, PlatformId, TargetFacts
 from enginesmith.contract.settings import platform_name
 
 

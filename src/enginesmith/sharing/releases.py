@@ -6,9 +6,7 @@ from typing import NamedTuple
 
 from enginesmith.base import portable
 from enginesmith.base.errors import ModelError, UsageError, suggest
-from enginesmith.contract.records import (
-    JsonObject,
-)
+from enginesmith.contract.records import JsonObject
 from enginesmith.results import folder as artifacts
 from enginesmith.results import report
 from enginesmith.results.manifest import Manifest

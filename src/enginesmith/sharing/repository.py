@@ -16,9 +16,7 @@ import pydantic
 
 from enginesmith.base import progress
 from enginesmith.base.errors import HostError, ModelError, UsageError
-from enginesmith.contract.records import (
-    JsonObject,
-)
+from enginesmith.contract.records import JsonObject
 from enginesmith.sharing import remotes, schema
 from enginesmith.sharing.schema import FORMAT
 from enginesmith.store.cache import Store

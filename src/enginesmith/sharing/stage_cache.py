@@ -5,9 +5,7 @@ from pathlib import Path
 from enginesmith.base import progress
 from enginesmith.base.errors import EnginesmithError, ModelError
 from enginesmith.base.files import files_under
-from enginesmith.contract.records import (
-    JsonObject,
-)
+from enginesmith.contract.records import JsonObject
 from enginesmith.sharing import schema
 from enginesmith.sharing.repository import Repository, cut, encode, opened, sha256
 from enginesmith.store.cache import Entry, Store

@@ -53,6 +53,10 @@ class ModelFile(ABC):
     def check(self, target: Platform) -> Checked:
         return coverage.complete(self.findings(target), target, self.route)
 
+    def repair(self, checked: Checked, target: Platform, destination: Path) -> Checked:
+        """Write the file with its faults repaired, unless one remains. Returns the findings after the repairs."""
+        raise UsageError("--fix repairs a .uff file. For other models, `convert` writes a right one.")
+
     @property
     def lacks_weights(self) -> bool:
         return False

@@ -6,9 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from enginesmith.base import files, paths
-from enginesmith.contract.records import (
-    JsonObject,
-)
+from enginesmith.contract.records import JsonObject
 
 HEAD = """\
 # Recipe reference

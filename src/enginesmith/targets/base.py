@@ -9,13 +9,12 @@ from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any, cast
 
 from enginesmith.base import paths, progress
 from enginesmith.base.errors import ERRORS, EnginesmithError, HostError
 from enginesmith.contract.faults import Fault
-from enginesmith.contract.records import (
-    JsonObject,
-)
+from enginesmith.contract.records import JsonObject, TargetFacts
 
 LOG = "log.txt"
 NOT_WORTH_ADDING = "memory", "plugin-twice", "earlier-error"  # the worker names the first, and the others are no causes
@@ -54,24 +53,23 @@ class Target(ABC):
         if text:
             progress.say(f"{self.name}: {text}")
 
-    def probe(self) -> JsonObject:
+    def probe(self) -> TargetFacts:
         """The facts about the machine. See the worker's `probe`."""
         with tempfile.TemporaryDirectory(prefix="enginesmith-") as out:
-            return self.run({"task": "probe"}, {}, Path(out))
+            return cast(TargetFacts, self.run({"task": "probe"}, {}, Path(out)))
 
-    def recall(self) -> JsonObject:
+    def recall(self) -> TargetFacts:
         """Like `probe`, but what changes from minute to minute may be out of date."""
         return self.probe()
 
-    def run(self, job: JsonObject, files: Mapping[str, Path], out: Path) -> JsonObject:
+    def run(self, job: JsonObject, files: Mapping[str, Path], out: Path) -> Any:
         """Do a job and return its result. What it writes is put in `out`; a failure's log is kept."""
         if self.closed:
             raise HostError("The build was stopped. Run the command again.")
         outcome = self.execute(job | {"libraries": self.libraries}, files, out)
         if "error" in outcome:
             raise self._failure(outcome, out / LOG)
-        result: JsonObject = outcome["result"]
-        return result
+        return outcome["result"]
 
     @abstractmethod
     def execute(self, job: JsonObject, files: Mapping[str, Path], out: Path) -> JsonObject:

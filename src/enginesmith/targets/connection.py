@@ -10,9 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import IO, Any, cast
 
 from enginesmith.base.errors import ERRORS, HostError
-from enginesmith.contract.records import (
-    JsonObject,
-)
+from enginesmith.contract.records import JsonObject
 from enginesmith.contract.transport import GREETING
 from enginesmith.targets import worker
 

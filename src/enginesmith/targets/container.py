@@ -8,9 +8,7 @@ from pathlib import Path
 
 from enginesmith import toolchains
 from enginesmith.base.errors import HostError
-from enginesmith.contract.records import (
-    JsonObject,
-)
+from enginesmith.contract.records import JsonObject, TargetFacts
 from enginesmith.runners.base import worker_folders
 from enginesmith.runners.docker import DockerRunner, interpreter
 from enginesmith.runners.docker_client import PLATFORM, Unreachable
@@ -52,7 +50,7 @@ class Container(Target):
         image = images.obtain(engine, self.reference, platform=None)
         return image.id, str(image.source)
 
-    def probe(self) -> JsonObject:
+    def probe(self) -> TargetFacts:
         facts = {"image": self._image[1]}
         if self.toolchain:
             self.runner.versions(self.toolchain)  # which fails unless they are the pinned ones

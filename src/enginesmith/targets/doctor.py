@@ -3,10 +3,7 @@
 from collections.abc import Iterator
 
 from enginesmith.contract import platforms, preflight, releases
-from enginesmith.contract.records import (
-    JsonObject,
-    TargetFacts,
-)
+from enginesmith.contract.records import JsonObject, TargetFacts
 
 GB = 1 << 30
 SMALL_BOARD, ENOUGH_SWAP, ENOUGH_DISK, ENOUGH_MEMORY = 6 * GB, 3.5 * GB, GB, 1.5 * GB

@@ -14,9 +14,7 @@ from typing import TYPE_CHECKING
 
 from enginesmith.base import files, paths
 from enginesmith.base.errors import HostError
-from enginesmith.contract.records import (
-    JsonObject,
-)
+from enginesmith.contract.records import JsonObject, TargetFacts
 from enginesmith.store.cache import code_version, fingerprint
 from enginesmith.targets.base import Listener, Target
 from enginesmith.targets.worker import RUN_ONCE
@@ -53,7 +51,7 @@ class Local(Target):
         self.python = os.path.expanduser(python or os.environ.get(SETTING) or _python_with_tensorrt() or sys.executable)
         self._process: subprocess.Popen[bytes] | None = None
 
-    def recall(self) -> JsonObject:
+    def recall(self) -> TargetFacts:
         """Loading TensorRT takes seconds, so the facts are kept until a restart or a change to what they rest on."""
         program, boot = shutil.which(self.python), Path("/proc/sys/kernel/random/boot_id")
         if self.libraries or not program or not boot.exists():
@@ -62,7 +60,7 @@ class Local(Target):
         key = fingerprint([program, _stamp(program), boot.read_text(), settings, code_version()])
         note = paths.cache_dir() / "local-target.json"
         try:
-            known: JsonObject = json.loads(note.read_bytes())[key]
+            known: TargetFacts = json.loads(note.read_bytes())[key]
             if all(_stamp(path) == stamp for path, stamp in known["loaded"].items()):
                 return known
         except (OSError, ValueError, KeyError):

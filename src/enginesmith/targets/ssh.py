@@ -11,10 +11,7 @@ from urllib.parse import unquote, urlsplit
 from enginesmith.base import files as local_files
 from enginesmith.base import progress
 from enginesmith.base.errors import ERRORS, HostError, UsageError
-from enginesmith.contract.records import (
-    JsonObject,
-    TargetFacts,
-)
+from enginesmith.contract.records import JsonObject, TargetFacts
 from enginesmith.store.cache import Store, code_version, fingerprint
 from enginesmith.targets.base import Target
 from enginesmith.targets.connection import BLOCK, Connection, Dropped
@@ -45,7 +42,7 @@ class Ssh(Target):
         self._connection: Connection | None = None
         self._has_connected = False
 
-    def probe(self) -> JsonObject:
+    def probe(self) -> TargetFacts:
         job = {"task": "probe", "libraries": self.libraries}
         facts: TargetFacts = self._retrying(lambda: self._ask("probe", job=job))
         return facts

@@ -9,10 +9,10 @@ import os
 import signal
 import sys
 
-from enginesmith import __version__
-from enginesmith.base import urls
+from enginesmith.base import progress, urls
 from enginesmith.base.errors import EnginesmithError, HostError, UsageError, suggest
-from enginesmith.tasks.command import Task, registry, report, reported
+from enginesmith.base.version import __version__
+from enginesmith.tasks.command import Task, registry, reported, show
 
 # Searched in this order and imported only as far as needed. None imports anything heavy at its top.
 MODULES = (
@@ -44,7 +44,8 @@ def main(words: list[str] | None = None, program: str = "enginesmith") -> int:
     _prepare_process()
     reported.clear()
     try:
-        _dispatch(program, words)
+        with progress.shown():
+            _dispatch(program, words)
         return 0
     except SystemExit as end:  # after a task's help, or with a shell's own status
         return int(end.code or 0)
@@ -61,7 +62,7 @@ def main(words: list[str] | None = None, program: str = "enginesmith") -> int:
     try:
         print(f"error: {message}", file=sys.stderr)
         if "--json" in words and not reported:
-            report({"error": message, "status": status}, "", as_json=True)
+            show(lambda: {"error": message, "status": status}, list, as_json=True)
         sys.stdout.flush()
     except OSError:  # nobody is reading any more; keep Python from trying again at exit
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -82,8 +83,7 @@ def _prepare_process() -> None:
 
 
 def _load(module: str) -> None:
-    if os.path.exists(os.path.join(os.path.dirname(__file__), module + ".py")):
-        importlib.import_module(f"{__name__}.{module}")
+    importlib.import_module(f"{__name__}.{module}")
 
 
 def _dispatch(program: str, words: list[str]) -> None:
@@ -110,20 +110,10 @@ def _find(program: str, name: str) -> Task:
 
 
 def _explain(error: Exception) -> EnginesmithError:
-    if isinstance(error, EnginesmithError):
-        return error
-    if isinstance(error, MemoryError):
-        return HostError("This machine ran out of memory. Close other programs, or use a larger machine.")
-    if isinstance(error, OSError):
-        path = error.filename2 or error.filename
-        cause = f"{error.strerror or error}{f': {path}' if path else ''}."
-        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-            return HostError(f"{cause} Free some space, or move the cache with ENGINESMITH_CACHE.")
-        if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.EISDIR, errno.EEXIST, errno.ENAMETOOLONG):
-            return UsageError(f"{cause} Check the path.")
-        if error.errno in (errno.EACCES, errno.EPERM, errno.EROFS):
-            return HostError(f"{cause} Check its permissions, or choose another place.")
-        return HostError(f"{cause} Run the command again; ENGINESMITH_DEBUG=1 shows where it failed.")
+    if isinstance(error, EnginesmithError | OSError | MemoryError):
+        from enginesmith.api.arguments import explained
+
+        return explained(error)
     return HostError(
         f"enginesmith itself failed ({type(error).__name__}: {error}). "
         "Run the command again with ENGINESMITH_DEBUG=1, and report what it prints."

@@ -1,18 +1,17 @@
 """The tasks that take a recipe through its stages."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import TYPE_CHECKING
 
-from enginesmith.base.errors import HostError
-from enginesmith.tasks.command import report, task
+import enginesmith
+from enginesmith.tasks.command import show, task
 
 if TYPE_CHECKING:
-    from enginesmith.pipeline.build import Build
+    from enginesmith.api.building import BuildResult
+    from enginesmith.contract.records import EngineRecord
 
-HOW_TO_GET_AN_ENGINE = (
-    "Run the command on a machine with a GPU and TensorRT, or name one with --target, "
-    "such as `--target ssh://user@jetson`."
-)
+
 STAGE_TASKS = {
     "fetch": "Download a recipe's inputs and check their checksums.",
     "freeze": "Write a recipe's frozen graph, model.pb.",
@@ -39,9 +38,20 @@ def build(
 
     Results go to OUT/NAME. With no GPU here and no target, it stops after the check on the CPU.
     """
-    from enginesmith.pipeline.build import Build
-
-    _run(Build(recipe, weights, runner, converter, out), until.lower(), target, json, needs_engine=False)
+    show(
+        partial(
+            enginesmith.build,
+            recipe,
+            until=until,
+            target=target,
+            weights=weights,
+            runner=runner,
+            converter=converter,
+            out=out,
+        ),
+        partial(_describe, until.lower()),
+        json,
+    )
 
 
 def _add_stage_task(stage: str, summary: str) -> None:
@@ -55,9 +65,19 @@ def _add_stage_task(stage: str, summary: str) -> None:
         out: str | None = None,
         json: bool = False,
     ) -> None:
-        from enginesmith.pipeline.build import Build
-
-        _run(Build(recipe, weights, runner, converter, out), stage, target, json, needs_engine=True)
+        show(
+            partial(
+                getattr(enginesmith, stage),
+                recipe,
+                target=target,
+                weights=weights,
+                runner=runner,
+                converter=converter,
+                out=out,
+            ),
+            partial(_describe, stage),
+            json,
+        )
 
     run_stage.__doc__ = summary
     task(stage)(run_stage)
@@ -67,47 +87,36 @@ for _stage, _summary in STAGE_TASKS.items():
     _add_stage_task(_stage, _summary)
 
 
-def _run(job: "Build", until: str, targets: Sequence[str], as_json: bool, needs_engine: bool) -> None:
-    from enginesmith.engines import stage as engine
+def describe_engine(record: "EngineRecord", plan: object) -> str:
+    from enginesmith.contract.delivery import summary
+
+    return "\n  ".join([str(plan), *summary(record)])
+
+
+def _describe(until: str, result: "BuildResult") -> Iterator[str]:
+    from enginesmith.contract.settings import PLAN
     from enginesmith.evaluation import verify
 
-    obstacle = engine.local_available() if until == "engine" and not targets else None
-    if obstacle and needs_engine:
-        raise HostError(f"No engine can be built: {obstacle.rstrip('.')}. {HOW_TO_GET_AN_ENGINE}")
-    manifest = job.run(until)
-    records = []
-    reports = job.verification if until in ("verify", "engine") else {}
-    if until == "engine" and not obstacle and all(found["passed"] is not False for found in reports.values()):
-        records = job.engines(targets)
-        manifest = job.publish(until, records)
-
-    notes = [*manifest.get("notes", ()), *job.lock_notes(manifest)]
-    if obstacle:
-        notes.append(f"No engine was built: {obstacle.rstrip('.')}. {HOW_TO_GET_AN_ENGINE}")
     if until == "fetch":
-        result = manifest | {"paths": job.files}
-        lines = [f"{key}: {path}" for key, path in job.files.items()]
-    else:
-        result = manifest | {"folder": job.folder}
-        lines = [
-            *_describe(job, manifest),
-            *verify.describe(reports),
-            *(engine.describe(record, job.folder) for record in records),
-        ]
-    report(result | {"notes": notes}, "\n".join([*lines, *notes]), as_json)
-    verify.raise_failures(reports)
-    engine.raise_failures(records)
+        yield from (*(f"{key}: {path}" for key, path in result["paths"].items()), *result["notes"])
+        return
+    yield from _describe_files(result)
+    yield from verify.describe(result["verification"] if until in ("verify", "engine") else {})
+    records = {record["target"]: record for record in result["engines"]}
+    for target, is_built in result["built"].items():
+        if is_built:
+            yield describe_engine(records[target], result["folder"] / records[target]["folder"] / PLAN)
+        else:
+            yield f"{target}: no engine was built"
+    yield from result["notes"]
 
 
-def _describe(job: "Build", manifest: dict[str, Any]) -> list[str]:
-    from enginesmith.results.folder import MANIFEST
-    from enginesmith.results.report import FILE
+def _describe_files(result: "BuildResult") -> Iterator[str]:
+    from enginesmith.results.folder import MANIFEST, REPORT
     from enginesmith.tasks.convert import describe_tensors
 
-    counts = {"model.uff": manifest.get("nodes"), "model.onnx": manifest.get("onnx", {}).get("nodes")}
-    names = MANIFEST, FILE, *manifest["artifacts"]
-    lines = [f"{job.folder / name}{f': {counts[name]} nodes' if name in counts else ''}" for name in names]
-    if "nodes" in manifest:
-        for role in ("input", "output"):
-            lines += describe_tensors(role, [tensor for tensor in manifest["bindings"] if tensor["role"] == role])
-    return lines
+    counts = {"model.uff": result.get("nodes"), "model.onnx": result.get("onnx", {}).get("nodes")}
+    for name in (MANIFEST, REPORT, *result["artifacts"]):
+        yield f"{result['folder'] / name}{f': {counts[name]} nodes' if name in counts else ''}"
+    for role in ("input", "output"):
+        yield from describe_tensors(role, [tensor for tensor in result.get("bindings", ()) if tensor["role"] == role])

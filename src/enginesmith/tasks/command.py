@@ -2,13 +2,10 @@
 
 import argparse
 import inspect
-from collections.abc import Callable
-from typing import Any, NamedTuple, NoReturn, TypeVar
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple, NoReturn, cast
 
-from enginesmith.base import urls
-from enginesmith.base.errors import UsageError, suggest
-
-Function = TypeVar("Function", bound=Callable[..., None])
+from enginesmith.base.errors import EnginesmithError, UsageError, suggest
 
 # Parameters that mean the same in every task that has them.
 COMMON_HELP = {
@@ -16,13 +13,11 @@ COMMON_HELP = {
     "weights": "a model file to use in place of the one that the recipe names",
     "runner": "where toolchains run: docker or local (default: docker if an engine answers)",
     "converter": "what writes the UFF: builtin or nvidia",
+    "flag": "a value for one of the model's own switches, as is_training=false; may be repeated",
     "target": "where to build the engine; may be repeated",
     "out": "the folder for results (default: artifacts)",
     "json": "print the result as JSON",
 }
-
-# The parameters that take an address, or words for another program. Any other would take a URL for a path.
-MAY_HOLD_URLS = {"url", "target", "command", "words"}
 
 
 class Task(NamedTuple):
@@ -40,7 +35,6 @@ class Task(NamedTuple):
         for parameter in parameters:
             _add_argument(parser, parameter, self.help.get(parameter.name, "").replace("%", "%%"))
         values = vars(parser.parse(words))
-        _refuse_urls(values)
         positional = []
         for parameter in parameters:
             if parameter.kind is parameter.VAR_POSITIONAL:
@@ -54,7 +48,7 @@ registry: dict[str, Task] = {}
 reported: list[Any] = []  # by the running task; if it then fails, standard output gets no second result
 
 
-def task(name: str | None = None, /, **help: str) -> Callable[[Function], Function]:
+def task[Function: Callable[..., None]](name: str | None = None, /, **help: str) -> Callable[[Function], Function]:
     """Register a task. Each keyword describes the parameter of that name.
 
     Positional parameters are arguments, and keyword-only ones are options. An option whose default is False is a
@@ -69,28 +63,45 @@ def task(name: str | None = None, /, **help: str) -> Callable[[Function], Functi
     return register
 
 
-def report(result: Any, text: str, as_json: bool) -> None:
-    """Print a task's result to standard output, for a program or for a person."""
+def show[Record](call: Callable[[], Record], describe: Callable[[Record], Iterable[str]], as_json: bool) -> Record:
+    """Print the record that a function of the API gives, also if it comes with an error."""
+    try:
+        result = call()
+    except EnginesmithError as error:
+        if error.result is not None:
+            _print(cast(Record, error.result), describe, as_json)
+        raise
+    _print(result, describe, as_json)
+    return result
+
+
+def _print[Record](result: Record, describe: Callable[[Record], Iterable[str]], as_json: bool) -> None:
     if as_json:
         import json
 
-        text = json.dumps(result, indent=2, default=str)
+        lines = [json.dumps(result, indent=2, default=str)]
+    else:
+        lines = list(describe(result))
     reported.append(result)
-    print(text, flush=True)
+    if lines:
+        print(*lines, sep="\n", flush=True)
+
+
+def pairs(option: str, words: Sequence[str], example: str) -> dict[str, str]:
+    """From the NAME=VALUE that follows each use of an option."""
+    found: dict[str, str] = {}
+    for word in words:
+        name, _, value = (part.strip() for part in word.rpartition("="))
+        if not name:
+            raise UsageError(f"--{option} {word} names no {option}. Write it as NAME={example}.")
+        if name in found:
+            raise UsageError(f"--{option} gives {name} twice. Keep one.")
+        found[name] = value
+    return found
 
 
 def dashed(name: str) -> str:
     return name.rstrip("_").replace("_", "-")
-
-
-def _refuse_urls(values: dict[str, Any]) -> None:
-    for name in sorted(values.keys() - MAY_HOLD_URLS):
-        for word in values[name] if isinstance(values[name], list) else [values[name]]:
-            if isinstance(word, str) and (url := urls.within(word)):
-                step = "Download the file and give its path, or put the address under `url` in a recipe."
-                if name == "recipe" and "url" in values:
-                    step = "Check the order of the arguments."
-                raise UsageError(f"{urls.public(url)} is a URL, and {dashed(name).upper()} takes none. {step}")
 
 
 class _Parser(argparse.ArgumentParser):

@@ -5,6 +5,7 @@ import sys
 from typing import Any
 
 import invoke
+from invoke.parser import Parser
 
 from enginesmith.tasks import all_tasks, main
 from enginesmith.tasks.command import Task
@@ -20,15 +21,18 @@ def take_command_line() -> None:
 
     Invoke's own parser takes `--help` for an argument, and on a bad call exits with 1, which means a faulty model.
     """
-    program = getattr(sys.modules.get("invoke.main"), "program", None)
-    if program is None or not program.argv or program.args.complete.value:
+    if "invoke.main" not in sys.modules:  # this is not invoke's own command
         return
     sys.dont_write_bytecode = bool(sys.flags.dont_write_bytecode)  # invoke turns it off, which slows every start
-    words = program.core.unparsed
-    if isinstance(program.args.help.value, str):
-        words = ["--help", program.args.help.value]
-    elif words and "--" in program.argv:
-        words = [*words, *program.argv[program.argv.index("--") :]]
+    given = sys.argv[1:]
+    parsed = Parser(initial=invoke.Program().initial_context, ignore_unknown=True).parse_argv(given)
+    options, words = parsed[0].args, parsed.unparsed
+    if options.complete.value:
+        return
+    if isinstance(options.help.value, str):
+        words = ["--help", options.help.value]
+    elif words and "--" in given:
+        words = [*words, *given[given.index("--") :]]
     if words:
         sys.exit(main(words, "invoke"))
 

@@ -1,9 +1,14 @@
 """The tasks that pin a recipe and check it against its pins."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import TYPE_CHECKING
 
-from enginesmith.base.errors import ModelError
-from enginesmith.tasks.command import report, task
+import enginesmith
+from enginesmith.tasks.command import show, task
+
+if TYPE_CHECKING:
+    from enginesmith.api.building import Reproduction
 
 
 @task(target="also build an engine there, and pin it; may be repeated")
@@ -18,11 +23,10 @@ def lock(
     json: bool = False,
 ) -> None:
     """Build a recipe and pin its inputs, toolchain and results in a lock beside it."""
-    from enginesmith.pipeline import locking
-    from enginesmith.pipeline.build import Build
-
-    path, pinned = locking.pin(Build(recipe, weights, runner, converter, out, purpose="lock"), target)
-    report({"path": path, **pinned}, f"{path}: {pinned['nodes']} nodes, with {pinned['toolchain']['name']}", json)
+    call = partial(
+        enginesmith.lock, recipe, target=target, weights=weights, runner=runner, converter=converter, out=out
+    )
+    show(call, lambda lock: [f"{lock['path']}: {lock['nodes']} nodes, with {lock['toolchain']['name']}"], json)
 
 
 @task(target="also rebuild the engine that was pinned there; may be repeated", out="keep the rebuilt files here")
@@ -37,14 +41,16 @@ def reproduce(
     json: bool = False,
 ) -> None:
     """Rebuild a recipe with no cache, and name whatever differs from its lock."""
-    from enginesmith.pipeline import locking
-    from enginesmith.pipeline.build import Build
+    show(
+        partial(
+            enginesmith.reproduce, recipe, target=target, weights=weights, runner=runner, converter=converter, out=out
+        ),
+        partial(_describe, target),
+        json,
+    )
 
-    build = Build(recipe, weights, runner, converter, out, purpose="reproduce")
-    now, found = locking.reproduce(build, target, keep=out is not None)
-    result = {"reproduced": not found, "artifacts": now["artifacts"], "differences": [d._asdict() for d in found]}
-    same = [*map(" ".join, now["artifacts"].items()), *(f"the engine on {name}" for name in target)]
-    lines = [difference.text for difference in found] or same
-    report(result, "\n  ".join([f"{build.name} {'differs from' if found else 'matches'} its lock:", *lines]), json)
-    if found:
-        raise ModelError(f"{build.name} was not reproduced. Undo the change, or run `enginesmith lock {recipe}`.")
+
+def _describe(targets: Sequence[str], result: "Reproduction") -> Iterator[str]:
+    same = [*map(" ".join, result["artifacts"].items()), *(f"the engine on {name}" for name in targets)]
+    yield f"{result['name']} {'matches' if result['reproduced'] else 'differs from'} its lock:"
+    yield from (f"  {line}" for line in [each["text"] for each in result["differences"]] or same)

@@ -7,7 +7,7 @@ from enginesmith.base import paths
 from enginesmith.base.errors import HostError
 from enginesmith.tasks.command import task
 
-NEEDED = ("onnx", "pytest", "tensorboard")  # the `test` extra
+NEEDED = ("pytest", "tensorboard")  # the `test` extra
 
 
 @task(words="arguments for pytest; put `--` before options")

@@ -1,9 +1,14 @@
 """Tasks for toolchains and their images."""
 
-from pathlib import Path
+from collections.abc import Iterator
+from functools import partial
+from typing import TYPE_CHECKING
 
-from enginesmith.base.errors import UsageError
-from enginesmith.tasks.command import report, task
+import enginesmith
+from enginesmith.tasks.command import show, task
+
+if TYPE_CHECKING:
+    from enginesmith.api.environments import ToolchainSummary
 
 NAME = "a toolchain's name or folder (default: tf1.14-keras2.1.3)"
 SHELL = "command -v bash >/dev/null && exec bash --norc; exec sh"  # no profile may reset PATH
@@ -15,48 +20,17 @@ def list_toolchains(*, json: bool = False) -> None:
 
     Docker is not contacted.
     """
-    from enginesmith import toolchains
-    from enginesmith.toolchains import environment
-
-    rows, lines = [], []
-    for name in toolchains.available():
-        toolchain = toolchains.load(name)
-        image = str(toolchain.source) if toolchain.has_image else None
-        try:
-            installed = environment.installed(toolchain)
-        except UsageError:  # not locked yet
-            installed = False
-        description = toolchain.settings.get("description", "")
-        rows.append(
-            {
-                "name": name,
-                "description": description,
-                "folder": toolchain.folder,
-                "pins": toolchain.pins,
-                "image": image,
-                "installed": installed,
-            }
-        )
-        pins = ", ".join(f"{package} {pin}" for package, pin in toolchain.pins.items())
-        origin = f"{'image' if toolchain.finished else 'built on'} {image}" if image else "no image"
-        lines += [f"{name}: {description}", f"  {pins}; {origin}{'; installed locally' if installed else ''}"]
-    report(rows, "\n".join(lines), json)
+    show(enginesmith.list_toolchains, lambda found: [line for each in found for line in _describe(each)], json)
 
 
 @task(name=NAME)
 def toolchain_versions(name: str | None = None, *, runner: str | None = None, json: bool = False) -> None:
     """Report the versions really present in a toolchain, and fail if they differ from its pins."""
-    from enginesmith import runners, toolchains
-
-    toolchain, chosen = toolchains.load(name or toolchains.DEFAULT), runners.choose(runner)
-    found = chosen.versions(toolchain)
-    result = {
-        "name": toolchain.name,
-        "runner": chosen.name,
-        "image": chosen.used.get(toolchain.name),
-        "packages": found,
-    }
-    report(result, "\n".join(f"{package} {version}" for package, version in found.items()), json)
+    show(
+        partial(enginesmith.toolchain_versions, name, runner=runner),
+        lambda found: map(" ".join, found["packages"].items()),
+        json,
+    )
 
 
 @task(
@@ -74,43 +48,14 @@ def toolchain_build(
     json: bool = False,
 ) -> None:
     """Build a toolchain's image from its Dockerfile, and check its versions."""
-    from enginesmith import toolchains
-    from enginesmith.runners import images
-    from enginesmith.runners.docker import DockerRunner
-    from enginesmith.toolchains.context import export
-    from enginesmith.toolchains.references import Reference
-
-    toolchain = toolchains.load(name or toolchains.DEFAULT)
-    if context:
-        export(toolchain, Path(context))
-        report({"name": toolchain.name, "context": context}, context, json)
-        return
-    if toolchain.finished:
-        raise UsageError(
-            f"{toolchain.name} names the finished image {toolchain.finished}, so nothing is built. "
-            "Use toolchain-pull, or unset ENGINESMITH_IMAGE and the toolchain's `image`."
-        )
-    destination = Reference.parse(push) if push else None
-    runner = DockerRunner()
-    image_id = runner.image(toolchain, rebuild=again)
-    runner.versions(toolchain)
-    if destination:
-        image = str(images.push(runner.engine, image_id, destination))
-    else:
-        image = images.built_tag(toolchain, images.obtain(runner.engine, toolchain.source))
-    report({"name": toolchain.name, "image": image, "id": image_id, "base": runner.used[toolchain.name]}, image, json)
+    call = partial(enginesmith.toolchain_build, name, push=push, again=again, context=context)
+    show(call, lambda built: [context or built["image"]], json)
 
 
 @task(name=NAME)
 def toolchain_pull(name: str | None = None, *, json: bool = False) -> None:
     """Pull a toolchain's finished image, or else its base, and print the digest."""
-    from enginesmith import toolchains
-    from enginesmith.runners import images
-    from enginesmith.runners.docker_client import DockerClient
-
-    toolchain = toolchains.load(name or toolchains.DEFAULT)
-    image = images.pull(DockerClient(), toolchain.source)
-    report({"name": toolchain.name, "image": str(image.source)}, str(image.source), json)
+    show(partial(enginesmith.toolchain_pull, name), lambda pulled: [pulled["image"]], json)
 
 
 @task(name=NAME, command="a command line to run in place of an interactive shell")
@@ -124,9 +69,17 @@ def toolchain_shell(name: str | None = None, *, command: str | None = None, runn
 @task(name="a toolchain's name or folder")
 def toolchain_lock(name: str, *, json: bool = False) -> None:
     """Resolve a toolchain's pins, and write its hash locks."""
-    from enginesmith import toolchains
-    from enginesmith.toolchains import locking
+    show(
+        partial(enginesmith.toolchain_lock, name),
+        lambda locked: [f"Locked {len(locked['packages'])} packages of {name}"],
+        json,
+    )
 
-    locking.lock(toolchains.load(name))
-    locked = toolchains.load(name)
-    report(locked.describe(), f"Locked {len(locked.versions)} packages in {locked.folder}", json)
+
+def _describe(toolchain: "ToolchainSummary") -> Iterator[str]:
+    pins = ", ".join(map(" ".join, toolchain["pins"].items()))
+    origin = (
+        f"{'image' if toolchain['finished'] else 'built on'} {toolchain['image']}" if toolchain["image"] else "no image"
+    )
+    yield f"{toolchain['name']}: {toolchain['description']}"
+    yield f"  {pins}; {origin}{'; installed locally' if toolchain['installed'] else ''}"

@@ -1,14 +1,13 @@
 """The task that checks converted files on the CPU."""
 
-import os
-from pathlib import Path
+from functools import partial
 
-from enginesmith.base.errors import ModelError, UsageError
-from enginesmith.tasks.command import report, task
+import enginesmith
+from enginesmith.tasks.command import show, task
 
 
 @task(
-    samples="inputs to compare on: a folder of images, or an .npz (default: engine.samples, or made up)",
+    samples="inputs to compare on: a photo, a folder of them, an .npz or an .npy (default: engine.samples, or made up)",
     file="a .uff or .onnx file from anywhere to check, in place of the recipe's own",
 )
 def verify(
@@ -26,25 +25,16 @@ def verify(
 
     The original runs in its toolchain, and the converted graphs in onnxruntime.
     """
-    from enginesmith.evaluation import verify as stage
-    from enginesmith.pipeline.build import Build
-    from enginesmith.results import evidence
+    from enginesmith.evaluation.verify import describe
 
-    build = Build(recipe, weights, runner, converter, out)
-    if samples:
-        build.sample_data = Path(os.path.expanduser(samples))
-        if not build.sample_data.exists():
-            raise UsageError(f"{samples} is missing. Check the path.")
-        build.store.watch(build.sample_data)
-    notes = []
-    if file:
-        reports = stage.other_file(build, Path(os.path.expanduser(file)))
-    else:
-        notes = [note for note in build.run("verify")["notes"] if note.startswith(evidence.NOTE)]
-        reports = build.verification
-    passed = stage.verdict(reports)
-    if json or passed:
-        report({"passed": passed, "verification": reports}, "\n".join([*stage.describe(reports), *notes]), json)
-    stage.raise_failures(reports)
-    if not passed:
-        raise ModelError(stage.describe(reports)[-1])
+    call = partial(
+        enginesmith.verify,
+        recipe,
+        samples=samples,
+        file=file,
+        weights=weights,
+        runner=runner,
+        converter=converter,
+        out=out,
+    )
+    show(call, lambda result: [*describe(result["verification"]), *result["notes"]] if result["passed"] else [], json)

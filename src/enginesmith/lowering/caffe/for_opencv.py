@@ -7,9 +7,7 @@ from collections.abc import Callable, Sequence
 
 from enginesmith.base.errors import UsageError
 from enginesmith.contract.caffe_layers import LAYERS
-from enginesmith.contract.records import (
-    JsonObject,
-)
+from enginesmith.contract.records import JsonObject
 from enginesmith.formats.caffe import text
 from enginesmith.formats.caffe.network import Blob, Layer
 from enginesmith.formats.caffe.settings import Settings

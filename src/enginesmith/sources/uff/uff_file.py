@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from enginesmith.base.errors import UsageError
 from enginesmith.checks import coverage, parsing, repair, shapes, uff
 from enginesmith.checks.platform import Platform
 from enginesmith.checks.uff import Checked
@@ -23,7 +24,8 @@ class UffFile(ModelFile):
         return coverage.of_graph(uff.check(self.graph(), self.request, target), target, is_converted=False)
 
     def repair(self, checked: Checked, target: Platform, destination: Path) -> Checked:
-        """Write the file with its faults repaired, unless one remains. Returns the findings after the repairs."""
+        if destination.suffix.lower() != ".uff" or (destination.exists() and destination.samefile(self.path)):
+            raise UsageError("--fix needs the name of a new file that ends in .uff. The original is never overwritten.")
         after = repair.repair(checked, self.request, target, destination)
         return coverage.complete(coverage.of_graph(after, target, is_converted=False), target, self.route)
 

@@ -1,0 +1,1 @@
+"""What `import enginesmith` offers: a function for each task."""
