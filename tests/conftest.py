@@ -10,7 +10,15 @@ import pytest
 
 from enginesmith.base import paths
 
-pytest_plugins = ["tests.services.tensorrt", "tests.services.graphs", "tests.services.docker", "tests.services.web"]
+pytest_plugins = [
+    "tests.services.tensorrt",
+    "tests.services.graphs",
+    "tests.services.docker",
+    "tests.services.web",
+    "tests.services.tasks",
+    "tests.services.detectors",
+    "tests.services.boards",
+]
 
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared"
@@ -26,7 +34,7 @@ def pytest_configure():
 def pytest_collection_modifyitems(items):
     """With several workers, keep together the tests that share slow fixtures. Only one worker starts Docker."""
     for item in items:
-        group = "docker" if "daemon" in item.fixturenames else item.path.parent.name
+        group = "docker" if "daemon" in item.fixturenames else item.path.parent.as_posix().rpartition("tests/")[2]
         item.add_marker(pytest.mark.xdist_group(group))
 
 
@@ -69,7 +77,7 @@ def fresh_cache(new_cache, monkeypatch):
 def shared():
     """The folder of other people's models that lies beside the checkout."""
     if not SHARED.is_dir():
-        pytest.skip("needs the third-party models in ../shared")
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs the third-party models in ../shared")
     return SHARED
 
 

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from enginesmith import tasks
-from tests.conversion.support import Sketch
+from tests.backends.uff.support import Sketch
 
 
 @pytest.fixture

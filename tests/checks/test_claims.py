@@ -5,7 +5,7 @@ import json
 import pytest
 
 from enginesmith.checks.findings import finding, verdict
-from tests.conversion.support import GOLDEN, Sketch
+from tests.backends.uff.support import GOLDEN, Sketch
 
 LENET = GOLDEN / "net_lenet"
 

@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 from enginesmith.base import paths
+from enginesmith.base.attribute_types import Dims, DType
 from enginesmith.checks.findings import KINDS
-from enginesmith.graph.core import Dims
-from enginesmith.graph.tensor import DType, Tensor
-from tests.conversion.support import GOLDEN, Sketch
+from enginesmith.graph.tensor import Tensor
+from tests.backends.uff.support import GOLDEN, Sketch
 
 
 def convolution(sizes, order="N+C", channels=3, weight=1.0):

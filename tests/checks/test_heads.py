@@ -5,7 +5,7 @@ import pytest
 
 from enginesmith.formats.uff import reader
 from enginesmith.inspection import difference
-from tests.conversion.support import Sketch
+from tests.backends.uff.support import Sketch
 
 ANCHORS = {"numLayers": 2, "aspectRatios": [1.0, 2.0, 0.5], "variance": [0.1] * 4, "featureMapShapes": [4, 2]}
 NMS = {

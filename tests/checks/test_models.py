@@ -120,7 +120,7 @@ def test_a_plugins_assertion_is_foreseen(family, name, change, node, words, mend
 
 @pytest.mark.parametrize(("release", "code"), [("7.0", "plugin-missing"), ("8.2", "plugin-release"), ("8.5", None)])
 def test_oblong_anchors_depend_on_the_release(release, code, check):
-    from tests.conversion.support import Sketch
+    from tests.backends.uff.support import Sketch
 
     graph = Sketch()
     fields = {"numLayers": 2, "aspectRatios": [1.0, 2.0, 0.5], "variance": [0.1] * 4, "featureMapShapes": [2, 4, 1, 2]}

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from tests.conversion import gpu_cases
-from tests.conversion.support import CASES, GOLDEN, Sketch, agrees, assert_same, run
+from tests.backends.uff import gpu_cases
+from tests.backends.uff.support import CASES, GOLDEN, Sketch, agrees, assert_same, run
 
 RANDOM = gpu_cases.nvidias_graphs()
 # TensorRT misreads a node of each. But a pool drops the row that it fails to pad, x - x is 0 in any layout, and a pool

@@ -15,7 +15,7 @@ from enginesmith.formats.tensorflow import reader
 from enginesmith.graph import request
 from enginesmith.sources import overrides
 from enginesmith.sources.keras import freezing
-from tests.freezing.support import both, computed, frozen_keras, frozen_python
+from tests.sources.tensorflow.support import both, computed, frozen_keras, frozen_python
 
 DEFINITION = paths.shipped("models") / "mask_rcnn.py"
 META = [0, 1024, 1024, 3, 1024, 1024, 3, 0, 0, 1024, 1024, 1] + [0] * 81

@@ -12,7 +12,7 @@ import time
 import pytest
 
 from enginesmith.base import files
-from tests.conversion.support import GOLDEN
+from tests.backends.uff.support import GOLDEN
 
 RESULTS = "model.pb", "model.uff", "model.onnx"
 

@@ -32,7 +32,7 @@ def arithmetic_graphs(tmp_path_factory):
 
 def make(script, folder, count):
     prefix = environment.ensure(toolchains.load(toolchains.DEFAULT))
-    command = [prefix / "bin" / "python", Path(__file__).parents[1] / "conversion" / script, folder, "0", str(count)]
+    command = [prefix / "bin" / "python", Path(__file__).parents[1] / "backends/uff" / script, folder, "0", str(count)]
     done = subprocess.run(command, env=local.search_paths(prefix), capture_output=True, text=True)
     assert not done.returncode, done.stderr[-2000:]
     return [read(folder / str(seed)) for seed in range(count)]

@@ -40,6 +40,6 @@ def tensorrt_folder(tensorrt_python):
 @pytest.fixture(scope="session")
 def parser(tensorrt_folder):
     """TensorRT's real UFF parser, with its layers computed on the CPU."""
-    from tests.parser import recorder
+    from tests.services.parser import recorder
 
     return recorder.Parser(tensorrt_folder)

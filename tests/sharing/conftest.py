@@ -10,7 +10,6 @@ from enginesmith.sharing import schema
 from enginesmith.sharing.repository import sha256
 from tests.services import s3, ssh
 from tests.services.docker import free_port
-from tests.tasks.conftest import run, write_graph, write_recipe  # noqa: F401
 
 PIECE = 50_000
 

@@ -12,7 +12,7 @@ from enginesmith import toolchains
 from enginesmith.base import paths
 from enginesmith.base.files import hash_file
 from enginesmith.runners.base import Runner
-from tests.freezing.support import made
+from tests.sources.tensorflow.support import made
 
 DIGITS = paths.shipped("models") / "digits.h5"
 

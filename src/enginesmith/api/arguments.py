@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from enginesmith.base import urls
 from enginesmith.base.errors import EnginesmithError, HostError, UsageError
@@ -73,8 +74,9 @@ def optional_path(name: PathLike | None) -> Path | None:
     return path(name) if name else None
 
 
-def listed[Item](given: Item | Sequence[Item]) -> list[Item]:
-    return list(given) if isinstance(given, list | tuple | range) else [given]  # type: ignore[list-item]
+def listed(given: object) -> list[Any]:
+    """The values of a parameter that takes one or many."""
+    return list(given) if isinstance(given, list | tuple | range) else [given]
 
 
 def request(output: Many[str] = (), input: Sizes | None = None, flag: Flags | None = None) -> Request:

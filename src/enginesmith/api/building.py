@@ -147,7 +147,10 @@ def verify(
     converter: str | None = None,
     out: PathLike | None = None,
 ) -> VerifyResult:
-    """Check a recipe's UFF and ONNX, or `file`, against the original model on the CPU. "Not verified" is an error too."""
+    """Check a recipe's UFF and ONNX, or `file`, against the original model on the CPU.
+
+    "Not verified" is an error too.
+    """
     if (data := arguments.optional_path(samples)) and not data.exists():
         raise UsageError(f"{samples} is missing. Check the path.")
     job, notes = opened(recipe, weights, runner, converter, out, samples=data), []

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from enginesmith import detectors
 from enginesmith.formats.tensorflow import reader
-from enginesmith.graph import boundary
+from enginesmith.graph import boundary, surgery_result
 from enginesmith.graph.core import Graph
 from enginesmith.graph.request import Request
 from enginesmith.lowering.tensorflow import inference
@@ -13,7 +13,7 @@ from enginesmith.lowering.tensorflow import inference
 
 class Loaded(NamedTuple):
     graph: Graph  # in TensorFlow's ops, after surgery; or, from Caffe, in UFF's
-    prepared: detectors.SurgeryResult
+    prepared: surgery_result.SurgeryResult
 
 
 def load(pb: Path, request: Request) -> Loaded:

@@ -3,9 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from enginesmith import detectors
 from enginesmith.contract.signature import Input, Output, Registration, Signature
-from enginesmith.graph import digests, registration
+from enginesmith.graph import digests, registration, surgery_result
 from enginesmith.graph.core import Graph
 from enginesmith.graph.shape_inference import ANY_BATCH, ShapeInference
 from enginesmith.graph.tensor import INTEGER_RANGES
@@ -18,7 +17,7 @@ def describe(
     graph: Graph,
     inferred: ShapeInference,
     registrations: Mapping[str, Registration],
-    prepared: detectors.SurgeryResult,
+    prepared: surgery_result.SurgeryResult,
     notes: list[str],
     renamed: dict[str, Any],
 ) -> Signature:

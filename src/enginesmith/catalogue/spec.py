@@ -4,9 +4,8 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from enginesmith.base.attribute_types import Dims, DType
 from enginesmith.base.errors import ModelError, UsageError, suggest
-from enginesmith.graph.core import Dims
-from enginesmith.graph.tensor import DType
 
 Shape = tuple[int, ...]
 Fields = Mapping[str, Any]

@@ -3,15 +3,16 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from enginesmith.base.attribute_types import Dims, DType
 from enginesmith.base.errors import ModelError, suggest
 from enginesmith.catalogue import CATALOGUE
 from enginesmith.checks import plugins
 from enginesmith.checks.findings import Finding, finding, from_error
 from enginesmith.graph.boundary import spell
-from enginesmith.graph.core import Dims, Graph, Node
+from enginesmith.graph.core import Graph, Node
 from enginesmith.graph.ops.base import OPS
 from enginesmith.graph.shape_inference import ANY_BATCH, BatchError, ShapeInference, WeightError
-from enginesmith.graph.tensor import CODES, DType
+from enginesmith.graph.tensor import CODES
 
 Sizes = Mapping[str, Sequence[int]]
 

@@ -12,7 +12,7 @@ from typing import Any, Dict, Optional, Sequence
 import numpy as np
 
 from .jobs import classes, detections, masks, tensors
-from .records import Arrays, JsonObject, Tolerance
+from .records import Arrays, JsonObject, Tolerance, Verification
 from .settings import TOLERANCES, Limits
 from .signature import Signature
 
@@ -32,7 +32,7 @@ def compare(
     actual: Arrays,
     tolerance: Tolerance,
     stated: Sequence[str] = tuple(TOLERANCES["fp32"]),
-) -> JsonObject:
+) -> Verification:
     """The verdict. "passed" is None if the results agree in a comparison that could not have failed.
 
     `stated` names the keys of `tolerance` that are not defaults. `actual` may go through the samples more than once.

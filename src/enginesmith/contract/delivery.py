@@ -10,8 +10,9 @@ import shlex
 from typing import Dict, List, Optional
 
 from . import releases, versions
-from .records import BuiltPlan, EngineRecord, EngineSettings, JsonObject, Verification
+from .records import BuiltPlan, EngineRecord, EngineSettings, JsonObject, ModelSummary, Verification
 from .settings import PLAN
+from .signature import Preprocessing
 
 FORMAT = 1
 RECORD, DEEPSTREAM = "engine.json", "deepstream.txt"
@@ -25,20 +26,19 @@ COLOR_FORMATS = {"RGB": 0, "BGR": 1, "GRAY": 2}
 
 
 def record(
-    model: JsonObject,
+    model: ModelSummary,
     settings: EngineSettings,
     built: BuiltPlan,
     verification: Verification,
     sha256: str,
     libraries: List[str],
-) -> JsonObject:
-    """`model` has the name, sha256, plugins, family and preprocessing. `built` is the build's result."""
-    result = {
+) -> EngineRecord:
+    result: EngineRecord = {
         "format": FORMAT,
         "model": model,
         "engine": {"file": PLAN, "sha256": sha256},
         "platform": built["platform"],
-        "settings": dict(settings, workspace_mb=built["workspace_mb"]),
+        "settings": {**settings, "workspace_mb": built["workspace_mb"]},
         "bindings": built["bindings"],
         "explicit_batch": built["explicit_batch"],
         "libraries": libraries,
@@ -56,7 +56,7 @@ def record(
         result["notes"].append(
             f"TensorRT {version} has no timing cache (8.0 brought it), so each build of this engine gives other bytes."
         )
-    return dict(result, trtexec=trtexec(result))
+    return {**result, "trtexec": trtexec(result)}
 
 
 def disagreement(verification: Verification, precision: str) -> str:
@@ -156,17 +156,18 @@ def deepstream(engine: EngineRecord) -> str:
     lines += ["# Every output is attached to its frame as NvDsInferTensorMeta.", "network-type=100"]
     lines.append("output-tensor-meta=1")
     for binding in engine["bindings"]:
-        if binding.get("columns"):
-            lines.append(f"# Each row of {_key_file_text(binding['name'])} holds: {', '.join(binding['columns'])}.")
+        columns = ", ".join(binding.get("columns") or ())
+        if columns:
+            lines.append(f"# Each row of {_key_file_text(binding['name'])} holds: {columns}.")
     libraries = [_key_file_text(path) for path in engine["libraries"]]
     lines += [f"custom-lib-path={path}" for path in libraries[:1]]
     lines += [f"# nvinfer loads one library. Put {path} in LD_PRELOAD." for path in libraries[1:]]
     return "\n".join(lines) + "\n"
 
 
-def _preprocessing(steps: Optional[JsonObject], channels: int) -> List[str]:
+def _preprocessing(steps: Optional[Preprocessing], channels: int) -> List[str]:
     """nvinfer computes net-scale-factor * (pixel - offsets)."""
-    color = "GRAY" if channels == 1 else (steps or {}).get("channels", "RGB")
+    color = "GRAY" if channels == 1 else steps["channels"] if steps else "RGB"
     lines = [f"model-color-format={COLOR_FORMATS[color]}"]
     if not steps:
         return [

@@ -1,9 +1,9 @@
 """The settings of an engine, with their defaults."""
 
 import re
-from typing import NamedTuple, Optional, Sequence
+from typing import NamedTuple, Optional, Sequence, cast
 
-from .records import JsonObject, PlatformId, Tolerance
+from .records import EngineSettings, JsonObject, PlatformId, Tolerance
 
 PRECISIONS = ("fp32", "tf32", "fp16", "int8")
 PLAN, TIMING_CACHE = "model.engine", "timing.cache"
@@ -43,18 +43,18 @@ class Limits(NamedTuple):
         return key in self.stated or bool(self.tolerance[key] == TOLERANCES["fp32"][key])
 
 
-def complete(settings: Optional[JsonObject]) -> JsonObject:
+def complete(settings: Optional[EngineSettings]) -> EngineSettings:
     """Every setting that the worker reads, and no other."""
-    given = {name: value for name, value in (settings or {}).items() if value is not None}
+    given: JsonObject = {name: value for name, value in (settings or {}).items() if value is not None}
     result = {name: given.get(name, default) for name, default in {**BUILD_DEFAULTS, **RUN_DEFAULTS}.items()}
     limits = {name: value for name, value in result["tolerance"].items() if value is not None}
     result["tolerance"] = {**TOLERANCES[result["precision"]], **limits}
     result["stated"] = sorted(given.get("stated", limits))
-    return result
+    return cast(EngineSettings, result)
 
 
-def for_build(settings: Optional[JsonObject]) -> JsonObject:
-    return {name: value for name, value in complete(settings).items() if name in BUILD_DEFAULTS}
+def for_build(settings: EngineSettings) -> EngineSettings:
+    return cast(EngineSettings, {name: value for name, value in complete(settings).items() if name in BUILD_DEFAULTS})
 
 
 def platform_name(identity: PlatformId) -> str:

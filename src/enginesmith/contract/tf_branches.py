@@ -1,6 +1,6 @@
 """Finds the branches of a TensorFlow graph that constant conditions never take. It edits no graph."""
 
-from typing import Callable, Dict, List, Optional
+from typing import Callable, Dict, List, Optional, Set  # noqa: F401
 
 from .tf_settings import COPIES, SWITCHES, Node, source
 

@@ -1,4 +1,4 @@
-"""TensorRT's plugins, and the surgery that puts them into a graph."""
+"""The surgery that puts TensorRT's plugins into a graph: a recipe's steps, and the presets for known detectors."""
 
 from collections.abc import Mapping, Sequence
 from types import ModuleType
@@ -8,14 +8,11 @@ from enginesmith import catalogue
 from enginesmith.base.errors import ModelError, UsageError
 from enginesmith.detectors import mask_rcnn, saved_plugins, ssd, steps
 from enginesmith.graph.core import Graph
-from enginesmith.graph.plugin_shapes import output_shapes
 from enginesmith.graph.surgery import Surgeon
 from enginesmith.graph.surgery_result import SurgeryResult
 
 if TYPE_CHECKING:
     from enginesmith.graph.request import Request
-
-__all__ = ["SurgeryResult", "output_shapes", "prepare"]
 
 PRESETS = {"mask_rcnn": mask_rcnn, "ssd": ssd}
 

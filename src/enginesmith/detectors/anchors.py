@@ -1,12 +1,13 @@
 """Mask R-CNN's anchors."""
 
+from typing import Any
+
 import numpy as np
 
 from enginesmith.catalogue import rcnn
-from enginesmith.sources.tensorflow.feeds import Array
 
 
-def anchors(height: int, width: int) -> Array:
+def anchors(height: int, width: int) -> Any:
     """Mask R-CNN's usual anchors, which are also those of ProposalLayer_TRT."""
     levels, roots = [], np.sqrt(rcnn.ANCHOR_RATIOS)
     for size, stride in zip(rcnn.ANCHOR_SIZES, rcnn.ANCHOR_STRIDES, strict=True):

@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping
 
+from enginesmith.base.attribute_types import Dims
 from enginesmith.base.errors import ModelError, UsageError
 from enginesmith.catalogue.spec import Plugin
 from enginesmith.graph import plugin_fields
-from enginesmith.graph.core import Dims, Graph, Node
+from enginesmith.graph.core import Graph, Node
 
 
 def adopt(graph: Graph, known: Mapping[str, Plugin]) -> None:

@@ -4,12 +4,13 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from enginesmith import catalogue
+from enginesmith.base.attribute_types import DType
 from enginesmith.base.errors import ModelError, suggest
 from enginesmith.catalogue.spec import Plugin, Shape
 from enginesmith.graph import boundary
 from enginesmith.graph.core import Graph, Node
 from enginesmith.graph.surgery import Surgeon, listed
-from enginesmith.graph.tensor import DType, Tensor
+from enginesmith.graph.tensor import Tensor
 
 if TYPE_CHECKING:
     from enginesmith.graph.request import Request

@@ -72,7 +72,7 @@ def _rows(build: TargetBuild, wanted: list[EngineSettings], seconds: float) -> l
             failures.append(error)
             continue
         timings = entry.folder / TIMING_CACHE if TIMING_CACHE in entry.digests else None
-        row |= {"agrees": verification["passed"], "problem": verification["problem"]}
+        row |= {"agrees": bool(verification["passed"]), "problem": verification["problem"]}
         built.append((row, entry, choices))
     if not built:
         raise failures[0]

@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 
+from enginesmith.base.attribute_types import Dims, DType
 from enginesmith.base.errors import ModelError, UnsupportedByUff, UsageError
 from enginesmith.base.text import spell_shape
-from enginesmith.graph.core import PASS_THROUGH, Dims, Graph, Node, source
+from enginesmith.graph.core import PASS_THROUGH, Graph, Node, source
 from enginesmith.graph.surgery import upstream
-from enginesmith.graph.tensor import DType
 
 NO_RESULT = (
     "Assert",

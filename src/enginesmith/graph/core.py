@@ -15,10 +15,6 @@ from enginesmith.graph.tensor import Tensor
 PASS_THROUGH = frozenset({"Identity", "StopGradient", "PreventGradient", "Snapshot", "CheckNumerics"})
 
 
-class Dims(tuple[int, ...]):
-    """A shape as an attribute: -1 is an unknown size. An attribute of unknown rank is None."""
-
-
 class Node:
     __slots__ = ("attrs", "controls", "inputs", "name", "op")
 

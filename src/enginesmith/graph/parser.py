@@ -2,7 +2,7 @@
 
 The parser never sees the original model. It keeps a pending axis order for each tensor and guesses when to apply it,
 and many guesses are wrong without a message. This follows those guesses beside the true layout. Its rules come from
-running the 8.5 parser; tests/conversion/test_random_graphs.py holds them against it.
+running the 8.5 parser; tests/backends/uff/test_random_graphs.py holds them against it.
 """
 
 from collections.abc import Iterable, Iterator, Mapping

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from enginesmith.graph.core import Dims
-from enginesmith.graph.tensor import DType, Tensor
+from enginesmith.base.attribute_types import Dims, DType
+from enginesmith.graph.tensor import Tensor
 
 SUFFIXES = "_u_int", "_u_float", "_u_str", "_u_ilist", "_u_flist", "_u_bool"
 

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+from enginesmith.base.attribute_types import Dims, DType
 from enginesmith.base.errors import UsageError, suggest
-from enginesmith.graph.core import Dims, Graph, Node, source, split
-from enginesmith.graph.tensor import DType
+from enginesmith.graph.core import Graph, Node, source, split
 
 SHAPE_READERS = frozenset({"Shape", "Size", "Rank"})
 

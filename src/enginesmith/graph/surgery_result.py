@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from enginesmith.contract.signature import Preprocessing
 from enginesmith.graph.surgery import Surgeon
 
 
@@ -10,9 +11,9 @@ class SurgeryResult(NamedTuple):
     """The fields of the model's signature that only surgery knows."""
 
     family: str | None = None
-    preprocessing: dict[str, Any] | None = None
+    preprocessing: Preprocessing | None = None
     notes: Sequence[str] = ()
-    reference: Mapping[str, Any] = {}  # see `enginesmith.samples`
+    reference: Mapping[str, Any] = {}  # see `sources.tensorflow.feeds`
     inputs: Mapping[str, dict[str, Any]] = {}  # by name, entries that override those of `signature.Input`
     outputs: Mapping[str, dict[str, Any]] = {}  # and of `signature.Output`
     limits: Sequence[str] = ()  # the notes that only hold where plugins do the work

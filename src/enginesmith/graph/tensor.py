@@ -18,10 +18,6 @@ INTEGER_RANGES |= {f"int{bits}": (-(2 ** (bits - 1)), 2 ** (bits - 1)) for bits 
 NARROW_INTEGERS = "int8", "uint8", "int16", "uint16"
 
 
-class DType(str):
-    """An element type by numpy's name for it, such as "float32"."""
-
-
 class Tensor(NamedTuple):
     dtype: str
     shape: tuple[int, ...]

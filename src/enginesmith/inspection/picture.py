@@ -3,7 +3,7 @@
 from html import escape
 
 from enginesmith.base.text import spell_shape
-from enginesmith.inspection.summary import Summary
+from enginesmith.inspection.summary import ScopeSummary, Summary
 
 WIDTH, HEIGHT, GAP_ACROSS, GAP_DOWN = 230, 44, 24, 22
 MOST_LETTERS = 32
@@ -44,7 +44,7 @@ def _edge(start: tuple[int, int], end: tuple[int, int]) -> str:
     return f'<path d="M{x} {y}C{x - bend} {y} {to_x - bend} {to_y} {to_x} {to_y}"/>'
 
 
-def _box(scope: Summary, place: tuple[int, int], style: str) -> str:
+def _box(scope: ScopeSummary, place: tuple[int, int], style: str) -> str:
     def line(text: str, down: int, more: str = "") -> str:
         shown = text if len(text) <= MOST_LETTERS else f"{text[: MOST_LETTERS - 3]}..."
         return f'<text x="{WIDTH // 2}" y="{down}"{more}>{_text(shown)}</text>'

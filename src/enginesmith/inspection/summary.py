@@ -77,8 +77,8 @@ def parameters(node: Node) -> int:
 
 def text(summary: Summary, with_shapes: bool) -> str:
     lines = [f"{summary['nodes']} nodes, {summary['parameters']:,} parameters"]
-    for role in ("input", "output"):
-        lines += [f"{role:7} {each['name']}  {spell_shape(each['shape'])}".rstrip() for each in summary[f"{role}s"]]
+    for role, tensors in (("input", summary["inputs"]), ("output", summary["outputs"])):
+        lines += [f"{role:7} {each['name']}  {spell_shape(each['shape'])}".rstrip() for each in tensors]
     lines.append(f"ops     {', '.join(f'{op} {count}' for op, count in summary['ops'].items())}")
     for plugin in summary["plugins"]:
         fields = ", ".join(f"{name}={_short(value)}" for name, value in plugin["fields"].items())

@@ -5,12 +5,13 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from enginesmith.base.attribute_types import Dims, DType
 from enginesmith.base.errors import ModelError, UsageError
 from enginesmith.graph.boundary import example, spell
-from enginesmith.graph.core import Dims, Graph, Node
+from enginesmith.graph.core import Graph, Node
 from enginesmith.graph.rewriter import is_rewritten
 from enginesmith.graph.shape_inference import ANY_BATCH, ShapeInference, malformed
-from enginesmith.graph.tensor import CODES, DType, Tensor, narrow
+from enginesmith.graph.tensor import CODES, Tensor, narrow
 from enginesmith.lowering.core import Lowering
 from enginesmith.lowering.tensorflow import HANDLERS
 from enginesmith.lowering.tensorflow.layers import never_negative

@@ -1,14 +1,18 @@
 """Passes take ONNX and give ONNX, so each serves every source. A pass is one module here, written on onnx-ir."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Protocol
 
 import onnx
 import onnx_ir as ir
 
 from enginesmith.base import files
 
-type Pass = Callable[[ir.Model], None]  # it edits the model in place
+
+class Pass(Protocol):
+    def apply(self, model: ir.Model) -> None:
+        """Edit the model in place."""
 
 
 def apply(model: onnx.ModelProto, passes: Sequence[Pass]) -> onnx.ModelProto:
@@ -16,7 +20,7 @@ def apply(model: onnx.ModelProto, passes: Sequence[Pass]) -> onnx.ModelProto:
         return model
     edited = ir.from_proto(model)
     for each in passes:
-        each(edited)
+        each.apply(edited)
     return ir.to_proto(edited)
 
 

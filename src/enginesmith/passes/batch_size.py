@@ -14,7 +14,7 @@ class SetBatchSize(NamedTuple):
     size: int
     traced: int | None = None  # the size in the graph's constants; None if it computes with its inputs' size
 
-    def __call__(self, model: ir.Model) -> None:
+    def apply(self, model: ir.Model) -> None:
         graph = model.graph
         inputs = [value for value in graph.inputs if not value.is_initializer()]
         if self.traced not in (None, self.size):

@@ -1,7 +1,7 @@
 """Gives a model's inputs their sizes, and cuts it at chosen tensors."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import onnx_ir as ir
 from onnx_ir.passes import common
@@ -14,7 +14,7 @@ class SetBoundary(NamedTuple):
     inputs: Mapping[str, Sequence[int]]  # sizes without the batch; an inner tensor becomes an input
     outputs: Sequence[str]  # tensors or nodes; none keeps the model's own
 
-    def __call__(self, model: ir.Model) -> None:
+    def apply(self, model: ir.Model) -> None:
         graph = model.graph
         common.RemoveInitializersFromInputsPass()(model)
         infer_shapes = common.ShapeInferencePass(check_type=False, strict_mode=False)
@@ -52,11 +52,12 @@ def _cut(graph: ir.Graph, inner: ir.Value) -> ir.Value:
 
 
 def _set_sizes(value: ir.Value, sizes: Sequence[int]) -> None:
-    batch, *stored = value.shape or ["batch", *sizes]
+    dims: list[Any] = list(value.shape or ["batch", *sizes])
+    batch, *stored = dims
     fixed = [size if isinstance(size, int) and size > 0 else None for size in stored]
     if len(fixed) != len(sizes) or any(old not in (None, new) for old, new in zip(fixed, sizes, strict=True)):
         raise UsageError(
-            f"The input {value.name!r} is {spell_shape(fixed)} without its batch, which {spell_shape(sizes)} does not fit. "
-            "Leave out the batch, or export the model with open sizes."
+            f"The input {value.name!r} is {spell_shape(fixed)} without its batch, "
+            f"which {spell_shape(sizes)} does not fit. Leave out the batch, or export the model with open sizes."
         )
     value.shape = ir.Shape([batch, *sizes])

@@ -143,10 +143,10 @@ class Build:
     def check_expectations(self) -> None:
         if not (expect := self.recipe.settings.get("expect")):
             return
-        found = self.source.signature()["nodes"]
+        found, file = self.source.signature()["nodes"], "UFF" if self.source.has_uff else "model"
         if found not in (expect["nodes"], *(expect["variants"] if self.has_other_weights else ())):
             raise ModelError(
-                f"The {'UFF' if self.source.has_uff else 'model'} has {found} nodes, and the recipe expects {expect['nodes']}. "
+                f"The {file} has {found} nodes, and the recipe expects {expect['nodes']}. "
                 f"Check the model or, if it was meant to change, change `expect` in {self.recipe.path}."
             )
 

@@ -11,7 +11,8 @@ def doubt(manifest: Manifest) -> str | None:
     try:
         reports = dict(manifest.get("verification") or {})
         engines = {f"The engine for {each['target']}": each for each in manifest["engines"] if "error" not in each}
-        on_gpu = {name: record.get("verification") or {"passed": None} for name, record in engines.items()}
+        unknown = Verification(passed=None, problem=None)
+        on_gpu = {name: record.get("verification") or unknown for name, record in engines.items()}
         for name, report in (reports | on_gpu).items():
             if report["passed"] is False:
                 samples = f" on {report['own_samples']['name']}" if "own_samples" in report else ""

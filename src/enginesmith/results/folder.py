@@ -6,6 +6,7 @@ Nothing in the folder is replaced or removed but files that enginesmith wrote an
 from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
+from typing import cast
 
 from enginesmith.base import portable
 from enginesmith.base.errors import HostError, ModelError, UsageError
@@ -20,6 +21,7 @@ REPORT = "report.html"
 
 # Results of an earlier build stay valid while these, and the files that both builds made, are the same.
 ORIGIN = ("enginesmith", "recipe", "inputs", "toolchain", "converter")
+CHECKS = ("findings", "verification")
 
 
 class Folder:
@@ -29,7 +31,7 @@ class Folder:
 
     def read(self) -> Manifest:
         """The manifest that is there, or an empty one if it is missing, damaged or edited."""
-        manifest = ownership.read_json(self.path / MANIFEST)
+        manifest = cast(Manifest, ownership.read_json(self.path / MANIFEST))
         try:
             version = int(manifest["format"])
             if version <= FORMAT:
@@ -116,7 +118,7 @@ class Folder:
         return evidence.keep_failures(earlier, self._merge(earlier, manifest), manifest.get("verification", {}))
 
     def _merge(self, earlier: Manifest, manifest: Manifest) -> Manifest:
-        if any(earlier.get(key) != manifest[key] for key in ORIGIN):
+        if any(earlier.get(key) != manifest.get(key) for key in ORIGIN):
             return manifest
         made = manifest["artifacts"]
         if any(earlier["artifacts"].get(name, digest) != digest for name, digest in made.items()):
@@ -130,7 +132,7 @@ class Folder:
             if record.get("status") != HostError.status or record["target"] not in engines:
                 engines[record["target"]] = record
         images = earlier["images"] | manifest["images"]  # a cached stage does not say where it first ran
-        checked = {key: earlier[key] for key in ("findings", "verification") if key in earlier and key not in manifest}
+        checked = cast(Manifest, {key: earlier.get(key) for key in CHECKS if key in earlier and key not in manifest})
         return (earlier if later else manifest | checked) | {"images": images, "engines": list(engines.values())}
 
     def _is_intact(self, engine: EngineRecord) -> bool:

@@ -7,8 +7,9 @@ by their form.
 import hashlib
 import json
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
 from enginesmith.base import files
 from enginesmith.base.errors import UsageError
@@ -40,7 +41,7 @@ def require_free(path: Path, is_ours: Callable[[Path], bool]) -> None:
     refuse([] if is_free(path, is_ours) else [path])
 
 
-def write_json(path: Path, document: JsonObject) -> None:
+def write_json(path: Path, document: Mapping[str, Any]) -> None:
     """Write the document with a checksum of its values."""
     values = json.loads(json.dumps(document))
     values.pop(CHECKSUM, None)

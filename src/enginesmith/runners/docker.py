@@ -14,7 +14,7 @@ from typing import Any, NoReturn
 
 from enginesmith import toolchains
 from enginesmith.base import paths, progress, urls
-from enginesmith.base.errors import HostError
+from enginesmith.base.errors import EnginesmithError, HostError
 from enginesmith.base.files import scratch_folder
 from enginesmith.runners.base import ENVIRONMENT, Job, Log, Outcome, Runner, worker_folders
 from enginesmith.runners.docker_client import DockerClient
@@ -131,7 +131,7 @@ class DockerRunner(Runner):
                 inputs[key := str(len(inputs))] = value
                 return key
 
-        Packer(packed, protocol=4).dump((function, arguments))
+        Packer(packed, protocol=4).dump((function, arguments, EnginesmithError))
         request = {"call": packed.getvalue().hex(), "result": writes.name}
         with scratch_folder(writes.parent) as out:
             value: Result = self.run(toolchains.load(context.SLIM), "package_call", request, inputs, out)["value"]

@@ -10,9 +10,9 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from enginesmith import __version__
 from enginesmith.base import paths, progress
 from enginesmith.base.errors import HostError
+from enginesmith.base.version import __version__
 from enginesmith.runners.docker_client import OR_LOCAL, PLATFORM, DockerClient, reason
 from enginesmith.runners.sdk import docker
 from enginesmith.toolchains import Toolchain, context

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from enginesmith import targets
 from enginesmith.base.errors import EnginesmithError, HostError
 from enginesmith.contract import platforms, preflight
-from enginesmith.contract.records import EngineRecord, JsonObject, PlatformId, TargetFacts
+from enginesmith.contract.records import EngineRecord, PlatformId, TargetFacts
 from enginesmith.contract.settings import platform_name
 
 
-def choose(engines: Sequence[EngineRecord], target: str) -> JsonObject:
+def choose(engines: Sequence[EngineRecord], target: str) -> EngineRecord:
     """`target` is a platform's name, or a machine, which is asked what it is."""
     if not engines:
         raise HostError("This version has no engine. Download it without --target, or build one and publish it.")

@@ -11,6 +11,7 @@ from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import pydantic
 
@@ -42,7 +43,7 @@ def sha256(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
-def encode(document: JsonObject) -> bytes:
+def encode(document: Mapping[str, Any]) -> bytes:
     return json.dumps({"format": FORMAT, **document}, indent=1).encode() + b"\n"
 
 

@@ -90,13 +90,13 @@ class Probes(NamedTuple):
     """Which elements of which nodes to look at."""
 
     sizes: dict[str, int]  # by node
-    count: int = 4096
+    most: int = 4096
     step: int = 1_000_003  # a large prime spreads them over all axes
 
     def places(self, size: int) -> Any:
         import numpy as np
 
-        return np.arange(size) if size <= self.count else np.arange(self.count) * self.step % size
+        return np.arange(size) if size <= self.most else np.arange(self.most) * self.step % size
 
 
 class Source(ABC):
@@ -139,8 +139,9 @@ class Source(ABC):
         return {key: fetcher.fetch(key, at, is_file=True) for key, at in recipe.model_inputs.items()}
 
     @classmethod
-    def locate(cls, drafter: Drafter) -> None:  # noqa: B027
+    def locate(cls, drafter: Drafter) -> None:
         """If `init` was given only a companion of a model of this kind, point `drafter` at the model."""
+        return None
 
     @classmethod
     @abstractmethod

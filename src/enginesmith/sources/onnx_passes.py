@@ -44,7 +44,9 @@ def _require_same_results(before: Converted, after: Path, traced: int, batch: in
 
     random = np.random.RandomState(0)
     inputs = {
-        entry["name"]: random.uniform(*entry["sample_range"], (2, *entry["shape"])).astype(entry["dtype"])
+        entry["name"]: random.uniform(entry["sample_range"][0], entry["sample_range"][1], (2, *entry["shape"])).astype(
+            entry["dtype"]
+        )
         for entry in before.signature["inputs"]
     }
     wanted = runtime.run(before.path, inputs)

@@ -10,9 +10,9 @@ from contextlib import nullcontext
 from pathlib import Path
 from urllib.parse import quote, unquote, urlsplit
 
-from enginesmith import __version__
 from enginesmith.base import progress, urls
 from enginesmith.base.errors import HostError, UsageError
+from enginesmith.base.version import __version__
 
 MAX_BYTES = 8 << 30
 TIMEOUT_SECONDS = 30

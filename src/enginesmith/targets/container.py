@@ -51,11 +51,11 @@ class Container(Target):
         return image.id, str(image.source)
 
     def probe(self) -> TargetFacts:
-        facts = {"image": self._image[1]}
+        image = self._image[1]
         if self.toolchain:
             self.runner.versions(self.toolchain)  # which fails unless they are the pinned ones
-            facts["toolchain"] = self.toolchain.name
-        return super().probe() | facts
+        facts = super().probe() | {"image": image}
+        return facts | {"toolchain": self.toolchain.name} if self.toolchain else facts
 
     def execute(self, job: JsonObject, files: Mapping[str, Path], out: Path) -> JsonObject:
         image = self._image[0]

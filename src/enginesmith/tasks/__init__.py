@@ -1,7 +1,6 @@
 """The command line. `enginesmith` and `invoke` both end up in `main`, which turns every failure into a status."""
 
 import atexit
-import errno
 import gc
 import importlib
 import io

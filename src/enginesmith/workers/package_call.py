@@ -1,4 +1,4 @@
-"""Call one of enginesmith's own functions in the slim image. This one worker is there to import the package."""
+"""Call one of enginesmith's own functions in the slim image."""
 
 import io
 import pickle
@@ -11,16 +11,15 @@ import protocol
 
 def call(request: Dict[str, Any], inputs: Dict[str, str], out: str) -> Dict[str, Any]:
     sys.modules["enginesmith"].__path__ = [inputs["package"]]
-    from enginesmith.base.errors import EnginesmithError
 
     class Unpacker(pickle.Unpickler):
         def persistent_load(self, key: str) -> Path:
             return Path(out, request["result"]) if key == "result" else Path(inputs[key])
 
-    function, arguments = Unpacker(io.BytesIO(bytes.fromhex(request["call"]))).load()
+    function, arguments, expected_error = Unpacker(io.BytesIO(bytes.fromhex(request["call"]))).load()
     try:
         return {"value": function(*arguments)}
-    except EnginesmithError as error:
+    except expected_error as error:
         raise protocol.Fault(str(error), error.status) from None
 
 

@@ -102,7 +102,8 @@ def _run(session: Any, inputs: list[Input], shapes: dict[str, tuple[int, ...]], 
     random, feeds = np.random.RandomState(0), {}
     for entry in inputs:
         shape = [batch if size < 0 else size for size in shapes[entry["name"]]]
-        feeds[entry["name"]] = np.asarray(random.uniform(*entry["sample_range"], shape)).astype(entry["dtype"])
+        low, high = entry["sample_range"]
+        feeds[entry["name"]] = np.asarray(random.uniform(low, high, shape)).astype(entry["dtype"])
     return list(session.run(None, feeds))
 
 

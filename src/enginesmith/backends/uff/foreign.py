@@ -4,14 +4,15 @@ from pathlib import Path
 
 from enginesmith import catalogue
 from enginesmith.backends import loading, signatures
+from enginesmith.base.attribute_types import Dims
 from enginesmith.base.errors import EnginesmithError, ModelError
 from enginesmith.contract.signature import Signature
-from enginesmith.detectors import SurgeryResult
 from enginesmith.graph import registration
-from enginesmith.graph.core import Dims, Graph, Node
+from enginesmith.graph.core import Graph, Node
 from enginesmith.graph.parser import ParserFault
 from enginesmith.graph.request import Request
 from enginesmith.graph.shape_inference import ANY_BATCH, ShapeInference
+from enginesmith.graph.surgery_result import SurgeryResult
 from enginesmith.lowering import dispatch
 
 WAY_OUT = "The built-in converter (`--converter builtin`) rewrites such graphs."

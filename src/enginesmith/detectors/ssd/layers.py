@@ -2,13 +2,14 @@
 
 from typing import Any
 
+from enginesmith.base.attribute_types import DType
 from enginesmith.catalogue import CATALOGUE
 from enginesmith.detectors.ssd import anchors
 from enginesmith.detectors.ssd.anchors import Box
 from enginesmith.detectors.ssd.model import Scores
 from enginesmith.detectors.steps import joined_anchors, plugin_node
 from enginesmith.graph.core import Graph
-from enginesmith.graph.tensor import DType, Tensor
+from enginesmith.graph.tensor import Tensor
 
 FLOAT, INT = DType("float32"), DType("int32")
 Y, X, H, W = range(4)  # the columns of a box's offsets

@@ -8,9 +8,10 @@ import onnx
 from google.protobuf.message import DecodeError, Message
 
 from enginesmith.base import files
+from enginesmith.base.attribute_types import Dims, DType
 from enginesmith.base.errors import ModelError
-from enginesmith.graph.core import Dims, Graph, Node
-from enginesmith.graph.tensor import CODES, DType, Tensor
+from enginesmith.graph.core import Graph, Node
+from enginesmith.graph.tensor import CODES, Tensor
 
 LARGEST = onnx.checker.MAXIMUM_PROTOBUF
 EXPORT_AGAIN = "Copy or export the model again."

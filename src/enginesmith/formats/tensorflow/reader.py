@@ -8,11 +8,12 @@ from typing import Any
 
 from google.protobuf.message import DecodeError
 
+from enginesmith.base.attribute_types import Dims, DType
 from enginesmith.base.errors import ModelError
 from enginesmith.formats import wire
 from enginesmith.formats.tensorflow import schema
-from enginesmith.graph.core import Dims, Graph, Node
-from enginesmith.graph.tensor import CODES, DType, Tensor, item_size
+from enginesmith.graph.core import Graph, Node
+from enginesmith.graph.tensor import CODES, Tensor, item_size
 
 LARGE_NODE = 1 << 14  # smaller ones are quicker to copy than to step through
 VALUE_LISTS = {

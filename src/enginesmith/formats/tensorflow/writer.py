@@ -3,11 +3,12 @@
 from pathlib import Path
 from typing import Any
 
+from enginesmith.base.attribute_types import Dims, DType
 from enginesmith.formats import wire
 from enginesmith.formats.tensorflow import schema
 from enginesmith.graph import plugin_fields
-from enginesmith.graph.core import Dims, Graph, Node
-from enginesmith.graph.tensor import DType, Tensor
+from enginesmith.graph.core import Graph, Node
+from enginesmith.graph.tensor import Tensor
 
 TYPE_NUMBERS = {name: number for number, name in schema.DTYPES.items()}
 

@@ -5,12 +5,13 @@ from typing import Any
 
 from google.protobuf.message import DecodeError
 
+from enginesmith.base.attribute_types import Dims, DType
 from enginesmith.base.errors import ModelError
 from enginesmith.formats import wire
 from enginesmith.formats.uff import schema
 from enginesmith.graph import plugin_fields
-from enginesmith.graph.core import Dims, Graph, Node
-from enginesmith.graph.tensor import DType, Tensor
+from enginesmith.graph.core import Graph, Node
+from enginesmith.graph.tensor import Tensor
 
 MATRIX_LAYOUTS = {(0, 1): ("NC", "KC"), (1, 0): ("CN", "CK")}  # as the data, and as the weights
 

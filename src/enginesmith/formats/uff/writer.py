@@ -3,11 +3,11 @@
 from pathlib import Path
 from typing import Any
 
+from enginesmith.base.attribute_types import Dims, DType
 from enginesmith.formats import wire
 from enginesmith.formats.uff import schema
 from enginesmith.graph import plugin_fields
-from enginesmith.graph.core import Dims, Graph, Node
-from enginesmith.graph.tensor import DType
+from enginesmith.graph.core import Graph, Node
 
 TYPE_NUMBERS = {name: number for number, name in schema.DTYPES.items()}
 LISTS = {str: "s", float: "d", bool: "b", int: "i"}

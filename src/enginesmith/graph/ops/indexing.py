@@ -5,12 +5,13 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING, Any
 
+from enginesmith.base.attribute_types import DType
 from enginesmith.base.errors import ModelError, UnsupportedByUff
 from enginesmith.graph.core import Node
 from enginesmith.graph.layout import AxisMap, EmittedTensor, Layout, ParserTensor, at_least_three
 from enginesmith.graph.ops.base import Op
 from enginesmith.graph.shape_inference import Shape, ShapeInference, Value, mixes_batch
-from enginesmith.graph.tensor import DType, Tensor
+from enginesmith.graph.tensor import Tensor
 
 if TYPE_CHECKING:
     from enginesmith.graph.parser import Parser

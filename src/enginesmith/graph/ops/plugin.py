@@ -1,4 +1,4 @@
-"""TensorRT plugins. What each one does is in `enginesmith.plugins.catalogue`."""
+"""TensorRT plugins. What each one does is in `enginesmith.catalogue`."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from enginesmith.graph.core import Node
 from enginesmith.graph.layout import EmittedTensor, Layout, ParserTensor, image_axes
 from enginesmith.graph.ops.base import Op
+from enginesmith.graph.plugin_shapes import output_shapes
 from enginesmith.graph.shape_inference import ShapeInference, Value
 
 if TYPE_CHECKING:
@@ -19,9 +20,7 @@ class Plugin(Op):
     folds = False
 
     def infer(self, node: Node, inferred: ShapeInference, *values: Value) -> Value:
-        from enginesmith import detectors
-
-        first, *others = detectors.output_shapes(node, [self.expected(inferred, name).shape for name in node.inputs])
+        first, *others = output_shapes(node, [self.expected(inferred, name).shape for name in node.inputs])
         further = tuple((inferred.batch, *shape) for shape in others)
         if values and values[0].channels_last and len(first) == 3:
             return Value((inferred.batch, *first[1:], first[0]), channels_last=True, others=further)

@@ -5,11 +5,12 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from enginesmith import catalogue
+from enginesmith.base.attribute_types import Dims, DType
 from enginesmith.base.errors import ModelError
 from enginesmith.formats.caffe.network import Blob, Layer, Network, kind_of
 from enginesmith.formats.caffe.settings import Schema, Settings
-from enginesmith.graph.core import Dims, Graph, Node
-from enginesmith.graph.tensor import DType, Tensor
+from enginesmith.graph.core import Graph, Node
+from enginesmith.graph.tensor import Tensor
 from enginesmith.lowering.caffe.blob_lookup import BlobLookup, Need
 from enginesmith.lowering.core import Lowering
 

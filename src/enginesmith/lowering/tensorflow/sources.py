@@ -4,9 +4,10 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from enginesmith.graph.core import PASS_THROUGH, Dims, Node, source
+from enginesmith.base.attribute_types import Dims, DType
+from enginesmith.graph.core import PASS_THROUGH, Node, source
 from enginesmith.graph.shape_inference import MAX_ELEMENTS, moves_batch
-from enginesmith.graph.tensor import DType, Tensor
+from enginesmith.graph.tensor import Tensor
 from enginesmith.lowering.core import Lowering, handles
 
 INPUT_TYPES = {"float16": "float32", "float32": "float32", "float64": "float32", "int32": "int32", "int64": "int32"}

@@ -131,7 +131,7 @@ def _find_pair(drafter: Drafter) -> tuple[Location, Location | None]:
     """The same for `init`, which looks for the missing one beside the other."""
     from enginesmith.store.location import Location
 
-    other, path = drafter.companion and Location.of(drafter.companion), drafter.path
+    other, path = Location.of(drafter.companion) if drafter.companion else None, drafter.path
     has_weights = path.suffix.lower() == WEIGHTS
     if drafter.seed is not None and (has_weights or other):
         raise UsageError("--seed makes up weights, and this network has its own. Leave out --seed.")

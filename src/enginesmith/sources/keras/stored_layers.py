@@ -3,13 +3,14 @@
 from pathlib import Path
 
 from enginesmith.base import files
+from enginesmith.base.attribute_types import Dims
 from enginesmith.base.errors import ModelError
 from enginesmith.checks import keras as checks
 from enginesmith.checks.platform import Platform
 from enginesmith.checks.uff import Checked
 from enginesmith.formats.keras import layers, reader
 from enginesmith.graph import boundary
-from enginesmith.graph.core import Dims, Graph, Node
+from enginesmith.graph.core import Graph, Node
 from enginesmith.graph.request import Request
 from enginesmith.sources.model_file import ModelFile, Shape
 

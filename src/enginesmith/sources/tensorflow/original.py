@@ -59,7 +59,14 @@ class TensorFlowOriginal(Original):
         from enginesmith.sources.tensorflow import feeds
 
         fed = [feeds.feeds(signature, sample)]
-        found, fetched = _ask(self.runner, self.toolchain, self.model, signature, fed, probes=places._asdict())
+        found, fetched = _ask(
+            self.runner,
+            self.toolchain,
+            self.model,
+            signature,
+            fed,
+            probes={"sizes": places.sizes, "count": places.most, "step": places.step},
+        )
         copies = signature["reference"].get("batch", 1)
         return {
             name: ([*(size // copies for size in shape[:1]), *shape[1:]], fetched[f"arr_{at}"])

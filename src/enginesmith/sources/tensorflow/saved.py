@@ -54,7 +54,13 @@ class SavedSource(TensorFlowSource):
 
         key, outputs = self.section["path"], self.settings.get("outputs", [])
         path, shown = self.files[key], self.shown[key]
-        request = {"kind": self.kind, "tags": None, "signature": None, "outputs": outputs, "surgery": self.is_edited}
+        request: JsonObject = {
+            "kind": self.kind,
+            "tags": None,
+            "signature": None,
+            "outputs": outputs,
+            "surgery": self.is_edited,
+        }
         request |= self.section | {"flags": self.settings.get("flags") or {}}
 
         def make(folder: Path) -> JsonObject:

@@ -4,10 +4,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from enginesmith.base.attribute_types import Dims
 from enginesmith.base.errors import UsageError
 from enginesmith.base.files import copy_file
 from enginesmith.formats.tensorflow import reader, writer
-from enginesmith.graph.core import Dims, Graph, Node, source
+from enginesmith.graph.core import Graph, Node, source
 
 
 def trim(pb: Path, destination: Path, outputs: Sequence[str], inputs: Mapping[str, Sequence[int]]) -> dict[str, Any]:

@@ -32,7 +32,7 @@ class UffSource(GraphSource):
         from enginesmith.recipe.fields import File, Section
 
         class Uff(Section):
-            """A UFF file from any converter. With no original model, results are compared with the file's own meaning."""
+            """A UFF file from any converter. With no original model, it is compared with its own meaning."""
 
             graph: File
             """The .uff file."""

@@ -5,6 +5,7 @@ from pathlib import Path
 from enginesmith.backends import loading, signatures
 from enginesmith.backends.onnx import export
 from enginesmith.backends.uff import translation
+from enginesmith.base.attribute_types import Dims
 from enginesmith.base.errors import ModelError, UsageError
 from enginesmith.catalogue.ssd import COLUMNS, COMPARE
 from enginesmith.checks import formatting, mistranslations, repair, wiring
@@ -12,12 +13,13 @@ from enginesmith.checks import uff as checks
 from enginesmith.checks.findings import Finding, errors
 from enginesmith.checks.platform import Platform
 from enginesmith.contract.signature import Signature
-from enginesmith.detectors import SurgeryResult, mask_rcnn
+from enginesmith.detectors import mask_rcnn
 from enginesmith.formats.uff import reader, writer
 from enginesmith.graph import registration
-from enginesmith.graph.core import Dims, Graph
+from enginesmith.graph.core import Graph
 from enginesmith.graph.request import Request
 from enginesmith.graph.shape_inference import ShapeInference
+from enginesmith.graph.surgery_result import SurgeryResult
 
 NO_ORIGINAL = (
     "The source is a UFF file, so there is no original model to compare with. The reference is that file's own "

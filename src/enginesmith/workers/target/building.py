@@ -8,7 +8,7 @@ from typing import Any, Callable, Dict, List
 
 from ...contract import preflight
 from ...contract.faults import USAGE, Fault
-from ...contract.records import EngineSettings, JsonObject, TargetFacts
+from ...contract.records import BuiltPlan, EngineSettings, JsonObject, TargetFacts
 from ...contract.settings import PLAN, TIMING_CACHE
 from . import board, calibration, cuda, network, rewrites, tensorrt_api
 
@@ -18,7 +18,7 @@ NO_ARITHMETIC = {"CONSTANT", "SHUFFLE", "CONCATENATION", "SLICE", "SHAPE", "GATH
 
 def build(
     job: JsonObject, files: Dict[str, str], out: str, facts: TargetFacts, say: Callable[[str], None]
-) -> JsonObject:
+) -> BuiltPlan:
     settings, signature, model_format = job["settings"], job["signature"], job["model_format"]
     batch, precision = settings["batch"], settings["precision"]
 

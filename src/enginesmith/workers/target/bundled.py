@@ -10,11 +10,11 @@ import signal
 import sys
 import tempfile
 import zipfile
-from typing import Dict
+from typing import Any, Dict
 
 from ...contract import delivery, preflight, settings
 from ...contract.faults import MODEL, USAGE, Fault
-from ...contract.records import JsonObject
+from ...contract.records import EngineRecord, JsonObject
 from ...contract.transport import BUNDLE_CONTENTS, BUNDLE_FORMAT, PACKAGE
 from . import output_folder, supervisor, tasks
 from .probe import digest
@@ -68,14 +68,14 @@ class _Run:
             pass
         raise Fault(f"{self.archive} is damaged: its {role} has changed. Copy the bundle again.", MODEL)
 
-    def do(self, job: JsonObject, files: Dict[str, str]) -> JsonObject:
+    def do(self, job: JsonObject, files: Dict[str, str]) -> Any:
         outcome = supervisor.supervise(job, files, self.scratch, lambda text: print(text, file=sys.stderr, flush=True))
         if "error" in outcome:
             shutil.copyfile(os.path.join(self.scratch, tasks.LOG), os.path.join(self.out, "failed.log"))
             raise Fault(outcome["error"], outcome["status"])
-        return dict(outcome["result"])
+        return outcome["result"]
 
-    def deliver(self) -> JsonObject:
+    def deliver(self) -> EngineRecord:
         contents, job = self.contents, self.contents["job"]
         libraries = {role: self.unpack(role) for role in contents["libraries"]}
         facts = self.do({"task": "probe"}, libraries)

@@ -6,7 +6,7 @@ from ctypes import byref, c_char_p, c_float, c_int, c_size_t, c_uint64, c_void_p
 from typing import Any, Callable, List, Optional, Tuple
 
 from ...contract.faults import LESS_MEMORY, Fault
-from ...contract.records import JsonObject
+from ...contract.records import Gpu
 
 OUT_OF_MEMORY = 2
 MULTIPROCESSORS, INTEGRATED, MAJOR, MINOR = 16, 18, 75, 76  # device attributes
@@ -60,7 +60,7 @@ def activate() -> None:
     call("cuCtxSetCurrent", _context())
 
 
-def describe() -> JsonObject:
+def describe() -> Gpu:
     def attribute(number: int) -> int:
         return int(_get(c_int, "cuDeviceGetAttribute", number, _device()).value)
 

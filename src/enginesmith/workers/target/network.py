@@ -1,10 +1,10 @@
 """Parsing a model into a network that takes and gives the original model's tensors."""
 
-from typing import Any, Dict, List, Optional, Sequence
+from typing import Any, Dict, List, Optional, Sequence, cast
 
 from ...contract.faults import MODEL, USAGE, Fault
-from ...contract.records import Binding, JsonObject
-from ...contract.signature import Signature
+from ...contract.records import Binding
+from ...contract.signature import Input, Output, Signature
 from . import tensorrt_api
 from .log import Refusal
 
@@ -27,8 +27,8 @@ def _parse_uff(trt: Any, network: Any, files: Dict[str, str], signature: Signatu
     for entry in signature["inputs"]:
         register = entry["register"]
         parser.register_input(entry["name"], register["shape"], getattr(trt.UffInputOrder, register["order"]))
-    for entry in signature["outputs"]:
-        parser.register_output(entry["name"])
+    for output in signature["outputs"]:
+        parser.register_output(output["name"])
     if not parser.parse(files["model"], network):
         raise Refusal("TensorRT's UFF parser refused the model")
     return parser
@@ -109,7 +109,7 @@ class Boundary:
         self.network = builder.network
         self.lead = [batch] if builder.explicit_batch else []
 
-    def adapt(self, signature: Signature, planar: bool) -> List[JsonObject]:
+    def adapt(self, signature: Signature, planar: bool) -> List[Binding]:
         """Returns the bindings. An input's `permutation` turns the model's tensor into the engine's."""
         bindings = [self._adapt_input(entry, planar) for entry in signature["inputs"]]
         bindings += [self._adapt_output(entry) for entry in signature["outputs"]]
@@ -122,9 +122,10 @@ class Boundary:
     def _shape(self, tensor: Any) -> List[int]:
         return list(tensor.shape)[len(self.lead) :]
 
-    def _binding(self, tensor: Any, role: str, layout: Optional[str], **more: Any) -> JsonObject:
+    def _binding(self, tensor: Any, role: str, layout: Optional[str], **more: Any) -> Binding:
         dtype = tensorrt_api.dtype_name(tensor.dtype)
-        return dict(name=tensor.name, role=role, shape=self._shape(tensor), dtype=dtype, layout=layout, **more)
+        binding = dict(name=tensor.name, role=role, shape=self._shape(tensor), dtype=dtype, layout=layout, **more)
+        return cast(Binding, binding)
 
     def _shuffle(self, tensor: Any, name: str, shape: List[int], transpose: Optional[List[int]] = None) -> Any:
         layer = self.network.add_shuffle(tensor)
@@ -134,11 +135,11 @@ class Boundary:
         layer.reshape_dims = self.lead + shape
         return layer.get_output(0)
 
-    def _adapt_input(self, entry: JsonObject, planar: bool) -> JsonObject:
+    def _adapt_input(self, entry: Input, planar: bool) -> Binding:
         name, layout, shape = entry["name"], entry["layout"], entry["shape"] or [1]
         tensor = _find(self.network.get_input, self.network.num_inputs, name, "input")
         parsed = self._shape(tensor)
-        to_parser = (entry.get("register") or {}).get("permutation") or list(range(len(shape)))
+        to_parser = ("register" in entry and entry["register"]["permutation"]) or list(range(len(shape)))
         if planar and len(shape) == 3:
             layout = layout or "NHWC"  # where the graph does not say, as TensorFlow's images are
         to_engine = PLANAR if planar and layout == "NHWC" and len(shape) == 3 else list(range(len(shape)))
@@ -154,7 +155,7 @@ class Boundary:
         layout = "NCHW" if layout == "NHWC" and to_engine == PLANAR else None
         return self._binding(tensor, "input", layout, permutation=to_engine)
 
-    def _adapt_output(self, entry: JsonObject) -> JsonObject:
+    def _adapt_output(self, entry: Output) -> Binding:
         name, shape = entry["name"], entry["shape"] or [1]
         tensor = _find(self.network.get_output, self.network.num_outputs, name, "output")
         parsed, dtype = list(tensor.shape) if entry.get("unbatched") else self._shape(tensor), tensor.dtype
@@ -172,7 +173,7 @@ class Boundary:
             tensor.name = name
             self.network.mark_output(tensor)
             tensor.dtype = dtype
-        return self._binding(tensor, "output", entry.get("layout"), columns=entry.get("columns"))
+        return self._binding(tensor, "output", None, columns=entry.get("columns"))
 
 
 def to_engine(binding: Binding, array: Any) -> Any:

@@ -2,11 +2,11 @@
 
 import json
 import os
-from typing import Dict, Iterable
+from typing import Any, Dict, Iterable
 
 from ...contract import delivery, settings
 from ...contract.faults import USAGE, Fault
-from ...contract.records import EngineRecord, JsonObject
+from ...contract.records import EngineRecord
 from .probe import digest
 
 
@@ -36,7 +36,7 @@ def fill(out: str, record: EngineRecord, made: Dict[str, str]) -> None:
         os.replace(made[name], os.path.join(out, name))
 
 
-def _read(path: str) -> JsonObject:
+def _read(path: str) -> Any:
     try:
         with open(path, "rb") as file:
             record = json.loads(file.read().decode())

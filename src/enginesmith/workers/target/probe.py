@@ -4,11 +4,11 @@ import hashlib
 import os
 import re
 import sys
-from typing import Callable, Optional, Sequence
+from typing import Callable, Optional, Sequence, cast
 
 from ...contract import platforms
 from ...contract.faults import Fault
-from ...contract.records import JsonObject
+from ...contract.records import JsonObject, TargetFacts
 from . import board, cuda, tensorrt_api
 
 
@@ -20,7 +20,7 @@ def digest(path: str) -> str:
     return result.hexdigest()
 
 
-def probe(folder: str, libraries: Sequence[str] = ()) -> JsonObject:
+def probe(folder: str, libraries: Sequence[str] = ()) -> TargetFacts:
     facts = board.describe(folder)
     facts.update(tensorrt=None, numpy=None, gpu=None, plugins=[], dla_cores=0, problems=[])
 
@@ -43,7 +43,7 @@ def probe(folder: str, libraries: Sequence[str] = ()) -> JsonObject:
     facts["libraries"] = [digest(path) if os.path.isfile(path) else path for path in libraries]
     facts["clocks"] = board.clocks()
     facts["loaded"] = _loaded_files()
-    return facts
+    return cast(TargetFacts, facts)
 
 
 def _numpy_version() -> str:

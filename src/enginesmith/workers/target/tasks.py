@@ -8,7 +8,7 @@ import os
 from typing import Any, Callable, Dict, List
 
 from ...contract import preflight, releases, settings
-from ...contract.records import Binding, JsonObject
+from ...contract.records import Binding, BuiltPlan, JsonObject, TargetFacts, Verification
 from . import cuda, probe, tensorrt_api
 from .log import logged
 
@@ -18,7 +18,7 @@ Say = Callable[[str], None]
 LOG = "log.txt"
 
 
-def perform(job: JsonObject, files: Files, out: str, say: Say = lambda _: None) -> JsonObject:
+def perform(job: JsonObject, files: Files, out: str, say: Say = lambda _: None) -> Any:
     """Do a job in this process, which TensorRT may abort. Results and the log are written in `out`."""
     job = dict(job, settings=settings.complete(job.get("settings")))
     with logged(os.path.join(out, LOG)):
@@ -30,11 +30,11 @@ def libraries(job: JsonObject, files: Files) -> List[str]:
     return [*map(os.path.expanduser, job.get("libraries", ())), *sent]
 
 
-def _probe(job: JsonObject, files: Files, out: str, say: Say) -> JsonObject:
+def _probe(job: JsonObject, files: Files, out: str, say: Say) -> TargetFacts:
     return probe.probe(job.get("folder") or out, libraries(job, files))
 
 
-def _build(job: JsonObject, files: Files, out: str, say: Say) -> JsonObject:
+def _build(job: JsonObject, files: Files, out: str, say: Say) -> BuiltPlan:
     facts = probe.probe(out, libraries(job, files))
     preflight.check(facts, job["model_format"], job["signature"]["plugins"], job["settings"])
     preflight.check_room(facts, os.path.getsize(files["model"]))
@@ -65,7 +65,7 @@ def _for_engine(bindings: List[Binding], inputs: JsonObject) -> JsonObject:
     return {entry["name"]: to_engine(entry, inputs[entry["name"]]) for entry in bindings if entry["role"] == "input"}
 
 
-def _verify(job: JsonObject, files: Files, out: str, say: Say) -> JsonObject:
+def _verify(job: JsonObject, files: Files, out: str, say: Say) -> Verification:
     from ...contract import sample_file
     from ...contract.compare import compare
 
@@ -73,7 +73,7 @@ def _verify(job: JsonObject, files: Files, out: str, say: Say) -> JsonObject:
     signature, chosen = job["signature"], job["settings"]
     samples = sample_file.for_precision(sample_file.read(files["samples"]), signature, chosen["precision"])
 
-    def judge(actual: JsonObject) -> JsonObject:
+    def judge(actual: JsonObject) -> Verification:
         return compare(signature, samples.outputs, actual, chosen["tolerance"], chosen["stated"])
 
     with _open(job, files) as session:
@@ -82,7 +82,7 @@ def _verify(job: JsonObject, files: Files, out: str, say: Say) -> JsonObject:
         if report["passed"] and session.batch > 1:  # a plugin may be right on full batches alone
             singly = judge(session.run(inputs, at_once=1))
             problem = singly["problem"] and f"given one sample at a time, {singly['problem']}"
-            report.update(passed=not problem, problem=problem, singly=singly["outputs"])
+            report.update({"passed": not problem, "problem": problem, "singly": singly["outputs"]})
     return report
 
 
@@ -109,4 +109,9 @@ def _measure(job: JsonObject, files: Files, out: str, say: Say) -> JsonObject:
     return result
 
 
-TASKS = {"probe": _probe, "build": _build, "verify": _verify, "measure": _measure}
+TASKS: Dict[str, Callable[[JsonObject, Files, str, Say], Any]] = {
+    "probe": _probe,
+    "build": _build,
+    "verify": _verify,
+    "measure": _measure,
+}

@@ -12,6 +12,7 @@ import numpy as np
 from enginesmith.backends.onnx.builder import Array, Builder, Platform, handles
 from enginesmith.backends.onnx.plugins import general, rcnn, ssd
 from enginesmith.backends.onnx.plugins.expressions import FORMS, Fields, Operand, Term
+from enginesmith.base.attribute_types import DType
 from enginesmith.base.errors import ModelError
 from enginesmith.catalogue import CATALOGUE, release
 from enginesmith.catalogue.plugin_limits import NATIVE_SUPPRESSION, ONNX_PLUGINS
@@ -19,7 +20,6 @@ from enginesmith.catalogue.rcnn import DEFAULT_IMAGE, MAX_PROPOSALS
 from enginesmith.graph.core import Node
 from enginesmith.graph.layout import EmittedTensor
 from enginesmith.graph.ops.plugin import Plugin
-from enginesmith.graph.tensor import DType
 
 __all__ = ["general", "rcnn", "ssd"]
 
