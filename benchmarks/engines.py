@@ -15,10 +15,10 @@ from pathlib import Path
 from typing import Any
 
 from enginesmith.base.errors import EnginesmithError
-from enginesmith.engines import bundle, stage, tuning
-from enginesmith.pipeline import locking
+from enginesmith.engines import bundle, stage
+from enginesmith.pipeline import locking, timing
 from enginesmith.pipeline.build import Build
-from enginesmith.recipe import loading
+from enginesmith.sources import recipes
 from enginesmith.store.cache import Store
 from enginesmith.targets.local import Local
 
@@ -37,10 +37,10 @@ HEADINGS = [
 
 def measure(word: str, scratch: Path, options: argparse.Namespace) -> list[Any]:
     name, _, weights = word.partition("=")
-    recipe = loading.load(Store(), name)._replace(path=scratch / "recipe.yaml")
+    recipe = recipes.load(Store(), name)._replace(path=scratch / "recipe.yaml")
 
     def start(store: str = "store") -> Build:
-        build = Build(recipe, weights or None, options.runner, out=str(scratch))
+        build = Build(recipe, Path(weights) if weights else None, options.runner, out=scratch)
         build.store = Store(scratch / store)
         return build
 
@@ -49,10 +49,15 @@ def measure(word: str, scratch: Path, options: argparse.Namespace) -> list[Any]:
         return records[0]
 
     locking.pin(start(), ["local"])
-    cold, again = only(start().engines(["local"])), only(start("empty").engines(["local"]))
-    words = [Local("local", (), None).python, bundle.write(start()), scratch / "bundled", "--json"]
+    cold, again = (only(stage.build(start(store).engine_model(), ["local"])) for store in ("store", "empty"))
+    words = [
+        Local("local", (), None).python,
+        bundle.write(start().engine_model().on(cold["platform"]["tensorrt"])),
+        scratch / "bundled",
+        "--json",
+    ]
     bundled = json.loads(subprocess.run(words, stdout=subprocess.PIPE, check=False).stdout)
-    tuned = only(tuning.tune(start(), ["local"], (), options.fallback_builds, options.seconds))
+    tuned = only(timing.tune(start(), ["local"], (), options.fallback_builds, options.seconds))
     report, settings = tuned["tuning"], tuned["settings"]
     choice = [settings["precision"], *settings["rewrites"], *["CUDA graph"] * settings["cuda_graph"]]
     return [

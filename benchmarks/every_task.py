@@ -69,7 +69,7 @@ def cases(recipe: Path, h5: Path) -> Iterator[Case]:
     yield Case("verify, cached", ["verify", *stage])
     yield Case("lock, cached", ["lock", *stage])
     yield Case("reproduce", ["reproduce", recipe], [h5, pb, uff, onnx], [pb, uff, onnx])
-    yield Case("bundle", ["bundle", recipe, "--out", "fresh"], [uff], [uff])
+    yield Case("bundle", ["bundle", recipe, "--tensorrt", "8.5", "--out", "fresh"], [uff], [uff])
     yield Case("publish", ["publish", recipe, "fresh/shelf", "--out", "built"], [pb, uff, onnx], [pb, uff, onnx])
     yield Case("download", ["download", "shelf", "--out", "fresh"], [pb, uff, onnx], [pb, uff, onnx])
     yield Case("store", ["store"])

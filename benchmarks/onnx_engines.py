@@ -17,7 +17,6 @@ import measuring
 from enginesmith.base.errors import EnginesmithError
 from enginesmith.contract.settings import TIMING_CACHE
 from enginesmith.engines import stage
-from enginesmith.engines.model import EngineModel
 from enginesmith.engines.target_build import TargetBuild
 from enginesmith.pipeline.build import Build
 
@@ -27,19 +26,19 @@ ROUTES = {"UFF": ("uff", True), "ONNX": ("onnx", True), "ONNX, the model's own s
 
 def measure(word: str, route: tuple[str, bool], timings: Path | None, options: argparse.Namespace) -> dict[str, Any]:
     name, _, weights = word.partition("=")
-    build = Build(name, weights or None, options.runner)
-    build.recipe["engine"] |= {"format": route[0], "precision": options.precision}
-    build.recipe["onnx"] = {"plugin_limits": route[1]}
+    build = Build(name, Path(weights) if weights else None, options.runner)
+    build.recipe.settings["engine"] |= {"format": route[0], "precision": options.precision}
+    build.recipe.settings["onnx"] = {"plugin_limits": route[1]}
 
-    def work(site: TargetBuild) -> dict[str, Any]:
-        entry = site.build(site.choices, timings)
+    def work(target: TargetBuild) -> dict[str, Any]:
+        entry = target.plan(target.choices, timings)
         return {
             "timings": entry.folder / TIMING_CACHE,
-            "verification": site.verify(entry, site.choices),
-            "gpu_ms": site.measure(entry, site.choices, options.seconds)["plain"]["gpu_ms"],
+            "verification": target.verify(entry, target.choices),
+            "gpu_ms": target.measure(entry, target.choices, options.seconds)["plain"]["gpu_ms"],
         }
 
-    rows = stage.on_each(EngineModel(build), options.target, work, lambda site: [site.choices])
+    rows = stage.on_each(build.engine_model(), options.target, work, lambda target: [target.choices])
     stage.raise_failures(rows)
     return rows[0]
 

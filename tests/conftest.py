@@ -18,6 +18,7 @@ pytest_plugins = [
     "tests.services.tasks",
     "tests.services.detectors",
     "tests.services.boards",
+    "tests.services.checks",
 ]
 
 ROOT = Path(__file__).parents[1]

@@ -8,6 +8,9 @@ import pytest
 
 from enginesmith.backends import loading
 from enginesmith.backends.uff import translation
+from enginesmith.contract.compare import compare
+from enginesmith.contract.settings import TOLERANCES
+from enginesmith.detectors import mask_rcnn
 from enginesmith.graph.request import Request
 from tests.services.detectors import EXPORTS
 
@@ -26,7 +29,19 @@ def test_we_still_write_the_graph_that_gave_tensorflows_detections(name, model):
         assert rows["matched"] == rows["expected"] == rows["found"] > 0
 
 
-def test_the_mask_rcnn_engine_gave_the_results_of_nvidias_file(shared):
-    ours, theirs = np.load(FOLDER / "mask_rcnn.npz"), np.load(shared / "models/mask_rcnn/tensorrt_8_5_fp32.npz")
-    np.testing.assert_array_equal(ours["detections"], theirs["detections"])
-    np.testing.assert_array_equal(ours["masks"], theirs["mask_of_detected_class"][:27])
+def test_the_mask_rcnn_engine_passes_under_the_plugins_limit_and_fails_beside_the_model_as_it_is(shared):
+    def outputs(rows, masks):
+        padded = np.zeros((1, 100, 28, 28), "float32")
+        padded[0, : len(masks)] = masks
+        return {"rows": rows.reshape(1, 100, 6), "masks": padded}
+
+    rules = {"rows": mask_rcnn.COMPARE, "masks": {"kind": "per_detection", "of": "rows"}}
+    signature = {"outputs": [{"name": name, "compare": rule} for name, rule in rules.items()]}
+    engine, verdicts = np.load(FOLDER / "mask_rcnn.npz"), []
+    for name in ("tensorrt_8_5_fp32.npz", "reference.npz"):
+        wanted = np.load(shared / "models/mask_rcnn" / name)
+        expected = outputs(wanted["detections"], wanted["mask_of_detected_class"])
+        verdicts.append(
+            compare(signature, expected, outputs(engine["detections"], engine["masks"]), TOLERANCES["fp32"])
+        )
+    assert [(each["passed"], each["outputs"]["rows"]["expected"]) for each in verdicts] == [(True, 27), (False, 37)]

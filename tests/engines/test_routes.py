@@ -6,7 +6,6 @@ import yaml
 
 from enginesmith.base.errors import ModelError
 from enginesmith.catalogue import CATALOGUE, plugin_limits
-from enginesmith.engines.model import EngineModel
 from enginesmith.pipeline.build import Build
 
 
@@ -15,8 +14,7 @@ def engine_model(tmp_path):
     def make(pb, tensorrt, **settings):
         recipe = {"format": 1, "source": {"frozen": {"graph": str(pb)}}, **settings}
         (tmp_path / "net.yaml").write_text(yaml.safe_dump(recipe))
-        facts = tensorrt and {"tensorrt": tensorrt, "plugins": list(CATALOGUE)}
-        return EngineModel(Build(str(tmp_path / "net.yaml"), runner="local", out=str(tmp_path)), facts=facts)
+        return Build(str(tmp_path / "net.yaml"), runner="local", out=tmp_path).engine_model().on(tensorrt, CATALOGUE)
 
     return make
 

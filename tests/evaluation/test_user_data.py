@@ -94,7 +94,7 @@ def test_a_large_file_is_not_loaded_whole(tmp_path, monkeypatch, save, name, ord
     monkeypatch.setattr(user_data, "MOST_SAMPLES", 4)
     monkeypatch.setattr(user_data, "MOST_CALIBRATION", 4)
     monkeypatch.setattr("zipfile.ZipExtFile.MAX_SEEK_READ", 1 << 20)
-    monkeypatch.setattr("enginesmith.pipeline.arrays.BLOCK_BYTES", 1 << 20)
+    monkeypatch.setattr("enginesmith.evaluation.arrays.BLOCK_BYTES", 1 << 20)
     values = np.zeros((400, 100, 200), np.float32, order)
     values[:, 1, 2] = np.arange(400)
     save(tmp_path / name, values)

@@ -4,7 +4,6 @@ import numpy as np
 
 from enginesmith.base import paths
 from tests.backends.uff.support import GOLDEN, Sketch
-from tests.checks.conftest import task, unpack  # noqa: F401
 
 
 def dense(scale=1.0, function="relu", name="head/<y>&"):

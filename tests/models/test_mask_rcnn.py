@@ -8,14 +8,14 @@ import numpy as np
 import pytest
 import yaml
 
+from enginesmith import sources
 from enginesmith.backends.uff import conversion
 from enginesmith.base import paths
 from enginesmith.base.errors import ModelError
 from enginesmith.formats.tensorflow import reader
 from enginesmith.graph import request
 from enginesmith.sources import overrides
-from enginesmith.sources.keras import freezing
-from tests.sources.tensorflow.support import both, computed, frozen_keras, frozen_python
+from tests.sources.tensorflow.support import computed, frozen_keras, frozen_python
 
 DEFINITION = paths.shipped("models") / "mask_rcnn.py"
 META = [0, 1024, 1024, 3, 1024, 1024, 3, 0, 0, 1024, 1024, 1] + [0] * 81
@@ -58,9 +58,9 @@ def test_it_detects(shared, weights, tmp_path, results, constants, objects):
     folder = shared / "models" / "mask_rcnn"
     stock, wanted = np.load(folder / "reference.npz"), np.load(folder / results)
     image = (stock["image_rgb_uint8"] - stock["mean_pixel"]).astype("float32").transpose(2, 0, 1)[None]
-    model = both(*freezing.source_of(weights))
+    model = frozen_keras(weights)
     original = {"constants": constants, "meta": META, "size": [1024, 1024]}
-    rows, masks = computed(model.original, {"input_image": image}, model.entry.result["outputs"], tmp_path, **original)
+    rows, masks = computed(model.original, {"input_image": image}, model.outputs, tmp_path, **original)
     assert np.count_nonzero(rows[0, :, 5]) == objects
     rows = rows[0, :objects]
     np.testing.assert_allclose(rows, wanted["detections"].reshape(-1, 6)[:objects], atol=1e-4)
@@ -108,7 +108,9 @@ def test_backbone_and_classes_come_from_the_weights_also_on_tensorflow_1_12(weig
 def test_input_sizes_on_the_command_line_become_the_definitions_size(weights, cli, tmp_path):
     cli("init", weights, "--input", "input_image=3x512x640", "--out", tmp_path / "model.yaml")
     written = yaml.safe_load((tmp_path / "model.yaml").read_text())
-    improvised = overrides.from_model("keras", weights, None, {"inputs": {"input_image": [3, 512, 640]}}).settings
+    improvised = overrides.from_model(
+        sources.of_kind("keras"), weights, None, {"inputs": {"input_image": [3, 512, 640]}}
+    ).settings
     assert [each["source"]["keras"]["architecture"]["size"] for each in (written, improvised)] == [[512, 640]] * 2
 
 

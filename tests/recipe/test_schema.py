@@ -4,7 +4,9 @@ import pytest
 
 from enginesmith.base import paths
 from enginesmith.base.errors import UsageError
-from enginesmith.recipe import loading, schema
+from enginesmith.recipe import loading
+from enginesmith.sources import recipes
+from enginesmith.sources.schema import json_schema
 
 CLEAN = """\
 format: 1
@@ -26,7 +28,7 @@ def read(tmp_path, monkeypatch):
 
     def run(text, encoding="utf-8"):
         (tmp_path / "r.yaml").write_bytes(text.encode(encoding))
-        return schema.read(loading.find("r.yaml"))
+        return recipes.read(loading.find("r.yaml"))
 
     return run
 
@@ -106,7 +108,7 @@ def test_another_encoding_is_named(read):
 @pytest.mark.parametrize("name", loading.shipped_recipes())
 def test_a_shipped_recipe_is_valid_and_has_its_files(name):
     path = loading.find(name)
-    settings, inputs = schema.read(path)
+    settings, inputs = recipes.read(path)
     assert settings["name"] == name
     assert all("url" in file or (path.parent / file["path"]).is_file() for file in inputs.values())
 
@@ -122,4 +124,4 @@ def test_the_json_schema_is_current():
             for key, value in section.get("properties", {}).items()
         }
 
-    assert keys((paths.shipped("recipes") / "recipe.schema.json").read_text()) == keys(schema.json_schema())
+    assert keys((paths.shipped("recipes") / "recipe.schema.json").read_text()) == keys(json_schema())

@@ -1,6 +1,7 @@
 import pytest
-from enginesmith.recipe.source import Source
 from pydantic import ValidationError
+
+from enginesmith.sources.schema import Source
 
 
 def test_a_definitions_arguments_are_kept():

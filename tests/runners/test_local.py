@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 from enginesmith import runners, toolchains
+from enginesmith.base import paths
 from enginesmith.base.errors import HostError, ModelError, UsageError
 from enginesmith.contract import versions
 from enginesmith.runners import local
@@ -14,12 +15,15 @@ from enginesmith.workers import protocol
 @pytest.fixture
 def run(tmp_path, monkeypatch):
     """Run a function's body as a worker."""
-    shutil.copy(protocol.__file__, tmp_path)
-    monkeypatch.setattr(local, "WORKERS", tmp_path)
+    workers = tmp_path / "package" / "workers"
+    workers.mkdir(parents=True)
+    workers.with_name("contract").symlink_to(paths.PACKAGE / "contract")
+    shutil.copy(protocol.__file__, workers)
+    monkeypatch.setattr(local, "WORKERS", workers)
 
     def run(body, **inputs):
         code = f"import os, sys, protocol\ndef work(request, inputs, out):\n    {body}\nprotocol.main(work)"
-        (tmp_path / "probe.py").write_text(code)
+        (workers / "probe.py").write_text(code)
         return runners.choose("local").run(toolchains.load(toolchains.DEFAULT), "probe", {}, inputs, tmp_path / "out")
 
     return run

@@ -6,17 +6,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from enginesmith import runners, toolchains
+from enginesmith import toolchains
 from enginesmith.catalogue import plugin_limits
 from enginesmith.contract import compare
-from enginesmith.evaluation.reference import reference
 from enginesmith.formats.tensorflow import reader, writer
 from enginesmith.formats.uff import reader as uff_reader
 from enginesmith.formats.uff import writer as uff_writer
 from enginesmith.graph.tensor import Tensor
-from enginesmith.sources.tensorflow.original import TensorFlowModel
-from enginesmith.store.cache import Store
 from tests.detectors import arithmetic
+from tests.services.originals import tensorflow_samples
 from tests.services.parser import layers, recorder
 
 EXPORTS = Path(__file__).parents[1] / "detectors" / "exports"
@@ -65,10 +63,7 @@ def verdict(tensorrt_folder, monkeypatch):
     """Compare a UFF, as TensorRT's real parser reads it, with the original graph in TensorFlow."""
 
     def judge(pb, uff, signature, toolchain=toolchains.DEFAULT, count=2):
-        stage = Store(), runners.choose("local"), toolchains.load(toolchain)
-        samples = np.load(
-            reference(*stage, TensorFlowModel(pb), plugin_limits.applied(signature), count=count).folder / "samples.npz"
-        )
+        samples = tensorflow_samples(pb, plugin_limits.applied(signature), toolchain, count=count)
         graph = uff_reader.read(uff)
         if "GridAnchor" in graph:  # it can't be made without a GPU
             priors = np.concatenate(arithmetic.grid_anchor(graph["GridAnchor"].attrs["fields"]), 1)

@@ -65,3 +65,8 @@ def write_recipe(tmp_path, write_graph):
 
     write()
     return write
+
+
+@pytest.fixture
+def local(monkeypatch):
+    monkeypatch.setenv("ENGINESMITH_RUNNER", "local")

@@ -50,12 +50,12 @@ def test_a_failure_on_the_users_samples_outlasts_other_checks(run, write_recipe,
     """The verdict is set here, since no right conversion fails."""
     failing = {"hard.npz"}
 
-    def verdict(build):
-        if build.sample_data and build.sample_data.name in failing:
+    def verdict(source, sampler):
+        if sampler.data and sampler.data.name in failing:
             return {"model.onnx": {"passed": False, "problem": "it is off"}}
         return {"model.onnx": {"passed": True, "problem": None, "samples": 1, "outputs": {}}}
 
-    monkeypatch.setattr("enginesmith.pipeline.verify.own_files", verdict)
+    monkeypatch.setattr("enginesmith.evaluation.verify.own_files", verdict)
     np.savez("hard.npz", image=np.ones((2, 4, 4, 1)))
     np.savez("easy.npz", image=np.zeros((2, 4, 4, 1)))
     run("verify", "net.yaml", "--samples", "hard.npz", status=1)

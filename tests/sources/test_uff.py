@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from enginesmith.evaluation.reference import reference
 from enginesmith.pipeline.build import Build
 
 GOLDEN = Path(__file__).parents[1] / "golden"
@@ -34,9 +35,9 @@ def test_a_uff_file_builds_and_its_reference_is_what_tensorflow_gave(run, tmp_pa
 
     build, truth = Build("old.yaml"), np.load(GOLDEN / case / "io.npz")
     known = {name.removesuffix(":0"): truth[name] for name in truth}
-    np.savez("inputs.npz", **{entry["name"]: known[entry["name"]] for entry in build.signature()["inputs"]})
-    samples = np.load(build.samples(tmp_path / "inputs.npz"))
-    for entry in build.signature()["outputs"]:
+    np.savez("inputs.npz", **{entry["name"]: known[entry["name"]] for entry in build.source.signature()["inputs"]})
+    samples = np.load(reference(build.store, build.source.original, build.source.signature(), tmp_path / "inputs.npz"))
+    for entry in build.source.signature()["outputs"]:
         np.testing.assert_allclose(samples[f"output/{entry['name']}"], known[entry["name"]], rtol=1e-4, atol=1e-5)
 
 

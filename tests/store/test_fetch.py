@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from enginesmith.base.errors import HostError, ModelError, UsageError
-from enginesmith.recipe import loading
+from enginesmith.sources import recipes
 from enginesmith.store import archives, download
 from enginesmith.store.cache import Store
 from enginesmith.store.fetch import Fetcher
@@ -27,8 +27,8 @@ def fetch(tmp_path, monkeypatch):
         source = {kind: {"graph" if kind == "frozen" else "path": file}}
         (tmp_path / "r.yaml").write_text(json.dumps({"format": 1, "source": source}))
         store = Store(tmp_path / "store")
-        ((key, location),) = loading.load(store, str(tmp_path / "r.yaml")).inputs.items()
-        return Fetcher(store, {}).fetch(key, location).path
+        ((key, location),) = recipes.load(store, str(tmp_path / "r.yaml")).inputs.items()
+        return Fetcher(store, {}).fetch(key, location, is_file=True).path
 
     return run
 

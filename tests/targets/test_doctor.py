@@ -6,9 +6,9 @@ import subprocess
 
 import pytest
 
-from enginesmith.targets.base import WORKER
 from tests.services.docker import unpack_debs
 from tests.services.ssh import unavailable
+from tests.services.worker import importing
 
 GB = 1 << 20  # in kB
 NANO = {
@@ -98,10 +98,9 @@ def examine(arm, project, tmp_path):
 def test_a_librarys_imports_are_found_on_aarch64(arm):
     script = f"""
 import ctypes, sys, zlib
-sys.path.insert(0, {str(WORKER.parent)!r})
-from target import repeating
-slot = ctypes.c_void_p.from_address(dict(repeating._imports("libz.so.1"))[b"strerror"])
-print(slot.value == ctypes.cast(repeating.LIBC.strerror, ctypes.c_void_p).value)
+{importing("deterministic_build")}
+slot = ctypes.c_void_p.from_address(dict(deterministic_build._imports("libz.so.1"))[b"strerror"])
+print(slot.value == ctypes.cast(deterministic_build.LIBC.strerror, ctypes.c_void_p).value)
 """
     root = arm / "root"
     qemu = [arm / "qemu/usr/bin/qemu-aarch64-static", "-L", root, "-E", f"PYTHONHOME={root}/usr,LD_BIND_NOW=1"]

@@ -11,8 +11,8 @@ import pytest
 
 from enginesmith.base import paths
 from enginesmith.base.files import hash_file
-from enginesmith.engines import stage
 from enginesmith.results import ownership
+from enginesmith.targets import local
 
 HEAVY = {"docker", "filelock", "h5py", "numpy", "pydantic", "rich"}
 
@@ -26,7 +26,7 @@ def out(tmp_path):
     return tmp_path / "artifacts" / "net"
 
 
-@pytest.mark.skipif(not stage.local_available(), reason="this machine can build engines")
+@pytest.mark.skipif(not local.obstacle(), reason="this machine can build engines")
 def test_digits_builds_as_far_as_a_machine_with_no_gpu_can(cli, tmp_path):
     done = cli("build", "digits", "--runner", "local", program="invoke", cwd=tmp_path)
     assert re.search(r"No engine was built.*--target", done.stdout)

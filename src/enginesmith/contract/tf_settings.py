@@ -238,7 +238,7 @@ class Settings:
             )
 
     def summary(self, needed: Container[str]) -> Tuple[Dict[str, Any], List[str]]:
-        """How the original model is run (see `sources.tensorflow.feeds`), and notes. `needed` has the nodes that matter."""
+        """The signature's `reference`, and notes. `needed` has the nodes that matter."""
         fed = {name: value for name, value in self.fed.items() if name in needed}
         live = [mask for mask in self.live if mask.name in needed]
         listed = ", ".join("{} = {}".format(*pair) for pair in sorted(fed.items()))

@@ -5,20 +5,17 @@ import numpy as np
 import onnx
 import pytest
 
-from enginesmith import runners, toolchains
 from enginesmith.backends.onnx import emission
 from enginesmith.backends.uff import conversion
 from enginesmith.base.attribute_types import Dims
 from enginesmith.base.errors import ModelError, UsageError
-from enginesmith.evaluation.reference import reference
 from enginesmith.formats.uff import reader, writer
 from enginesmith.graph import request
 from enginesmith.graph.core import Graph
 from enginesmith.graph.shape_inference import ANY_BATCH, ShapeInference
 from enginesmith.graph.tensor import Tensor
-from enginesmith.sources.tensorflow.original import TensorFlowModel
-from enginesmith.store.cache import Store
 from tests.backends.onnx.conftest import load
+from tests.services.originals import tensorflow_samples
 
 TESTS = Path(__file__).parents[2]
 GOLDEN = TESTS / "golden"
@@ -118,11 +115,7 @@ def test_random_graphs_give_tensorflows_results_directly_and_through_our_uff(ran
 )
 def test_a_public_uff_matches_the_graph_that_it_was_made_from(uff, pb, shared, exported):
     made = exported(shared / "public" / uff)
-    stage = Store(), runners.choose("local"), toolchains.load(toolchains.DEFAULT)
-    samples = np.load(
-        reference(*stage, TensorFlowModel((shared / "public" / uff).with_name(pb)), made.signature).folder
-        / "samples.npz"
-    )
+    samples = tensorflow_samples((shared / "public" / uff).with_name(pb), made.signature)
     found = made.run({value.name: samples[f"input/{value.name}"] for value in made.graph.input})
     assert_close(list(found.values()), [samples[f"output/{name}"] for name in found])
 

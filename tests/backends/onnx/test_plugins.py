@@ -5,19 +5,17 @@ import numpy as np
 import onnx
 import pytest
 
-from enginesmith import runners, toolchains
+from enginesmith import toolchains
 from enginesmith.backends.onnx import emission
 from enginesmith.base.errors import ModelError
 from enginesmith.contract.compare import compare
-from enginesmith.evaluation.reference import reference
 from enginesmith.formats.uff import reader, writer
 from enginesmith.graph.shape_inference import ANY_BATCH, ShapeInference
 from enginesmith.graph.tensor import Tensor
-from enginesmith.sources.tensorflow.original import TensorFlowModel
-from enginesmith.store.cache import Store
 from tests.backends.onnx import descriptions, plugin_cases
 from tests.backends.onnx.conftest import load
 from tests.services.detectors import EXACT
+from tests.services.originals import tensorflow_samples
 
 REGISTRY = "NMS_TRT", "NMSDynamic_TRT", "ProposalLayer_TRT", "PyramidROIAlign_TRT", "DetectionLayer_TRT"
 
@@ -69,8 +67,7 @@ def test_an_ssd_gives_tensorflows_detections_under_its_own_settings(name, toolch
     pb = seeded(model(name))
     made = exported(pb)
     assert not made.signature["plugins"] and not made.signature["reference"].get("plugin_limits")
-    stage = Store(), runners.choose("local"), toolchains.load(toolchain)
-    samples = np.load(reference(*stage, TensorFlowModel(pb), made.signature, count=2).folder / "samples.npz")
+    samples = tensorflow_samples(pb, made.signature, toolchain, count=2)
     found = made.run({"Input": samples["input/Input"]})
     result = compare(made.signature, {"NMS": samples["output/NMS"]}, found, EXACT)
     assert result["passed"] and result["outputs"]["NMS"]["matched"] == result["outputs"]["NMS"]["expected"] >= 20, (

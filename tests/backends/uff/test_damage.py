@@ -3,7 +3,6 @@
 import random
 
 from tests.backends.uff.support import GOLDEN
-from tests.checks.conftest import task  # noqa: F401
 
 FILES = sorted(path for path in GOLDEN.glob("*/*") if path.suffix in (".pb", ".uff") and path.stat().st_size < 9000)
 

@@ -176,16 +176,6 @@ class UffParser:
         return True
 
 
-@within((5,), (9,))
-class CaffeParser:
-    """Its model file is JSON: the input's name and shape, and the output's name. OnnxParser's may be too."""
-
-    def parse(self, deploy, weights, network, dtype):
-        with open(deploy) as file:
-            output = network.fill(*json.load(file))
-        return SimpleNamespace(find={output.name: output}.get)
-
-
 class OnnxParser:
     def __init__(self, network, logger):
         assert network.explicit

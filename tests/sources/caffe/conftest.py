@@ -34,7 +34,7 @@ for prototxt, caffemodel, arrays, layers in json.load(sys.stdin):
 @pytest.fixture(scope="session")
 def plain_opencv():
     """OpenCV on users' own files, with none of our code between. Takes (prototxt, caffemodel, .npy file, layers)."""
-    python = environment.ensure(toolchains.load(opencv.TOOLCHAIN)) / "bin/python"
+    python = environment.ensure(toolchains.load("opencv")) / "bin/python"
 
     def call(jobs):
         subprocess.run([python, "-I", "-c", PLAIN_OPENCV], input=json.dumps(jobs, default=str), text=True, check=True)
@@ -76,8 +76,8 @@ def convert(parser, tmp_path, monkeypatch):
             return dict(zip(names, session.run(names, given), strict=True))
 
         def by_opencv(given=given, nodes=None):
-            original = opencv.Original(prototxt, request, files or {})
-            return original.run(runners.choose("local"), toolchains.load(opencv.TOOLCHAIN), given, nodes)
+            where = runners.choose("local"), toolchains.load("opencv")
+            return opencv.OpenCvOriginal(*where, prototxt, request, files or {}).fetch(given, nodes)
 
         def check(expected=None, given=given, uff=True, telling=True):
             expected = expected or by_opencv(given)

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 from enginesmith.base.errors import ModelError, UsageError
-from enginesmith.engines.model import EngineModel
 from enginesmith.formats.caffe import weights
 from enginesmith.formats.uff import reader as uff_reader
 from enginesmith.graph.request import Request
@@ -98,9 +97,8 @@ def test_check_inspect_and_diff_need_no_weights(net, run):
 
 def test_tensorrt_5_0_gets_gathers_since_it_cannot_slice(convert):
     def ops(tensorrt):
-        inferred = {"tensorrt": tensorrt, "plugins": []}
-        model = EngineModel(Build("slice-normalize", runner="local"), inferred=inferred)
-        return {node.op for node in uff_reader.read(model.file({}))} & {"GatherV2", "StridedSlice"}
+        model = Build("slice-normalize", runner="local").engine_model().on(tensorrt)
+        return {node.op for node in uff_reader.read(model.converted({}).path)} & {"GatherV2", "StridedSlice"}
 
     assert (ops("5.0.6.3"), ops("5.1.6.1")) == ({"GatherV2"}, {"StridedSlice"})
     pool = layer("pool", "Pooling", "a", None, "pooling_param { kernel_size: 3 stride: 2 pad: 1 }")

@@ -3,17 +3,21 @@
 import functools
 import subprocess
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 
-from enginesmith import runners, toolchains
-from enginesmith.evaluation import reference
+from enginesmith import runners, sources, toolchains
+from enginesmith.base.files import hash_file
+from enginesmith.formats.tensorflow import reader
+from enginesmith.recipe.settings import Recipe
 from enginesmith.runners.base import ENVIRONMENT
 from enginesmith.runners.local import search_paths
-from enginesmith.sources.keras import freezing
-from enginesmith.sources.tensorflow.original import TensorFlowModel
+from enginesmith.sources.base import Context
 from enginesmith.store.cache import Store
+from enginesmith.store.location import Location
 from enginesmith.toolchains import environment
+from tests.services.originals import tensorflow_samples
 
 
 @functools.cache
@@ -27,47 +31,57 @@ def made(mktemp, toolchain, script, *words):
     return folder
 
 
-def frozen(*arguments, **options):
-    return both(*arguments, **options).entry
+def frozen(kind, section, outputs=(), runner=None, **settings):
+    """Freeze a model whose recipe has this section, with a Path for each file."""
+    files = {}
 
+    def keyed(value, key):
+        if isinstance(value, Path):
+            files[key] = value
+            return key
+        return (
+            {name: keyed(item, f"{key}.{name}") for name, item in value.items()} if isinstance(value, dict) else value
+        )
 
-def both(files, source, *arguments, toolchain=None, runner=None, **options):
-    """The frozen graph's entry, and the original model."""
-    store = Store()
-    chosen = toolchains.load(toolchain or freezing.toolchain_name(store, files, source))
-    return freezing.freeze(store, runner or runners.choose("local"), chosen, files, source, *arguments, **options)
+    settings |= {"source": {kind: keyed(section, f"source.{kind}")}, "outputs": list(outputs)}
+    recipe = Recipe(settings, {key: Location.of(path) for key, path in files.items()})
+    result = sources.of_kind(kind)(Context(Store(), runner or runners.choose("local"), recipe, files)).frozen
+    return SimpleNamespace(
+        **result._asdict(), original=result.model, folder=result.path.parent, digest=hash_file(result.path)
+    )
 
 
 def frozen_keras(path, companion=None, *arguments, **options):
-    return frozen(*freezing.source_of(path, companion), *arguments, **options)
+    return frozen("keras", sources.of_kind("keras").parts(path, companion, {}), *arguments, **options)
 
 
 def frozen_python(weights, definition, toolchain=None, **arguments):
-    source = {"keras": {"weights": "weights", "architecture": {"python": "python", **arguments}}}
-    return frozen({"weights": weights, "python": definition}, source, toolchain=toolchain)
+    return frozen(
+        "keras", {"weights": weights, "architecture": {"python": definition, **arguments}}, toolchain=toolchain
+    )
 
 
 def computed(model, inputs, outputs, scratch, toolchain=toolchains.DEFAULT, **original):
     """What TensorFlow gives for each output, from {input: samples}. `model` is an original or a frozen graph."""
-    model = TensorFlowModel(model) if isinstance(model, Path) else model
     np.savez(scratch / "inputs.npz", **inputs)
     described = [{"name": name, "shape": None, "compare": {"kind": "tensor"}} for name in outputs]
     signature = {"family": None, "inputs": [], "outputs": described, "reference": original}
-    stage = Store(), runners.choose("local"), toolchains.load(toolchain)
-    samples = np.load(reference.reference(*stage, model, signature, scratch / "inputs.npz").folder / "samples.npz")
+    samples = tensorflow_samples(model, signature, toolchain, inputs=scratch / "inputs.npz")
     return [samples[f"output/{name}"] for name in outputs]
+
+
+def inputs_of(entry):
+    return [node.name for node in reader.read(entry.path) if node.op == "Placeholder"]
 
 
 def assert_computes(entry, saved, scratch, toolchain=toolchains.DEFAULT):
     """The frozen graph gives the outputs in the .npz file `saved` for its inputs."""
-    wanted, result = np.load(saved), entry.result
-    assert len(result["inputs"]) + len(result["outputs"]) == len(wanted)
-    inputs = {name: wanted[f"input{number}"] for number, name in enumerate(result["inputs"])}
-    for number, values in enumerate(computed(entry.folder / "model.pb", inputs, result["outputs"], scratch, toolchain)):
+    wanted, names = np.load(saved), inputs_of(entry)
+    assert len(names) + len(entry.outputs) == len(wanted)
+    inputs = {name: wanted[f"input{number}"] for number, name in enumerate(names)}
+    for number, values in enumerate(computed(entry.path, inputs, entry.outputs, scratch, toolchain)):
         np.testing.assert_allclose(values, wanted[f"output{number}"], rtol=1e-4, atol=1e-5)
 
 
 def ops(entry):
-    from enginesmith.formats.tensorflow import reader
-
     return {node.op for node in reader.read(entry.folder / "model.pb")}

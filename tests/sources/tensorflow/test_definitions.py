@@ -47,12 +47,12 @@ def project(tmp_path, tmp_path_factory):
 def build(folder, runner="local", purpose="build", **architecture):
     source = {"keras": {"weights": "plain_weights.h5", "architecture": architecture or {"python": "net.py"}}}
     (folder / "m.yaml").write_text(yaml.safe_dump({"format": 1, "source": source}))
-    return Build(str(folder / "m.yaml"), runner=runner, out=str(folder / "artifacts"), purpose=purpose)
+    return Build(str(folder / "m.yaml"), runner=runner, out=folder / "artifacts", purpose=purpose)
 
 
 def made_of(model):
     """The scale, and the activation."""
-    graph = reader.read(model.pb())
+    graph = reader.read(model.source.graph_file)
     return graph.constant("scaled/mul/y").values()[0], graph[graph["scaled/mul"].inputs[0]].op
 
 
@@ -87,7 +87,7 @@ def test_a_folder_that_also_holds_the_results_is_verified_and_locked(project):
 
     (project / "config.json").write_text(json.dumps({"scale": 3}))
     with pytest.raises(ModelError, match=r"config\.json, which .* run `enginesmith lock`"):
-        build(project, **folder).pb()
+        build(project, **folder).source.frozen_graph()
 
 
 def test_a_file_that_is_read_by_its_whole_path_is_in_the_key(project, tmp_path):

@@ -9,7 +9,7 @@ import yaml
 from enginesmith import toolchains
 from enginesmith.base.errors import ModelError, UsageError
 from enginesmith.contract.tf_settings import at_inference
-from enginesmith.evaluation import state, verify
+from enginesmith.evaluation import state
 from enginesmith.formats.keras import weights
 from enginesmith.pipeline.build import Build
 from enginesmith.tasks import main
@@ -36,14 +36,16 @@ def build(tmp_path):
         kind = "saved_model" if path.name.endswith("_saved") else kind
         source = {kind: {{"frozen": "graph", "keras": "model"}.get(kind, "path"): str(path)}}
         (tmp_path / "m.yaml").write_text(yaml.safe_dump({"format": 1, "source": source, **settings}))
-        return Build(str(tmp_path / "m.yaml"), runner="local", out=str(tmp_path))
+        return Build(str(tmp_path / "m.yaml"), runner="local", out=tmp_path)
 
     return make
 
 
 def verified(build):
+    build.run("verify")
+    build.raise_failures()
     assert {report["passed"] for report in build.verification.values()} == {True}, build.verification
-    return build.onnx().folder / "model.onnx"
+    return build.source.onnx().path
 
 
 def outputs_of(graphs):
@@ -62,7 +64,7 @@ def test_dropout_and_flags_are_what_inference_makes_of_them(graphs, build, name)
 @pytest.mark.parametrize("name", ["idioms", "idioms.pb"])
 def test_an_unclear_flag_is_asked_for(graphs, build, name):
     with pytest.raises(UsageError, match=r"`flags: \{deterministic: false\}`"):
-        build(graphs / name, outputs=["out/given"]).onnx()
+        build(graphs / name, outputs=["out/given"]).source.onnx()
 
 
 @pytest.mark.parametrize(
@@ -77,7 +79,7 @@ def test_an_unclear_flag_is_asked_for(graphs, build, name):
 )
 def test_a_wrong_flag_is_named(graphs, build, flags, message):
     with pytest.raises(UsageError, match=message):
-        build(graphs / "idioms.pb", flags=flags).onnx()
+        build(graphs / "idioms.pb", flags=flags).source.onnx()
 
 
 def test_only_a_name_that_leaves_no_doubt_sets_a_flag():
@@ -165,7 +167,7 @@ def test_keras_weights_that_freezing_misplaces_fail_verification(keras_models, b
 
     monkeypatch.setattr(weights, "match_weights", swap_gamma_and_beta)
     with pytest.raises(ModelError, match="disagrees with the original model"):
-        verify.raise_failures(build(keras_models / "plain.h5").verification)
+        verified(build(keras_models / "plain.h5"))
 
 
 def test_a_checkpoint_that_is_frozen_wrongly_fails_verification(graphs, build, fresh_cache):
@@ -180,4 +182,4 @@ def test_a_checkpoint_that_is_frozen_wrongly_fails_verification(graphs, build, f
 
     model.runner.run = spoil
     with pytest.raises(ModelError, match=r"disagrees with the original model.*first node that diverges"):
-        verify.raise_failures(model.verification)
+        verified(model)

@@ -82,13 +82,13 @@ def test_channels_first_layers_get_no_transposes_on_a_host_with_no_gpu(models):
 def test_json_with_weights_gives_the_whole_models_bytes_from_the_same_trace(models):
     whole = frozen_keras(models / "tangled.h5")
     parts = frozen_keras(models / "tangled_weights.h5", models / "tangled.json", runner=NoTensorFlow())
-    assert parts.digests == whole.digests
+    assert parts.digest == whole.digest
 
 
 def test_new_weights_need_no_tensorflow_and_give_the_bytes_of_a_fresh_trace(models, tmp_path, new_cache, monkeypatch):
     first = frozen_keras(models / "plain.h5")
     retrained = frozen_keras(models / "retrained.h5", runner=NoTensorFlow())
-    assert retrained.digests != first.digests
+    assert retrained.digest != first.digest
     assert_computes(retrained, models / "retrained.npz", tmp_path)
 
     (tmp_path / ".keras").mkdir()
@@ -98,8 +98,8 @@ def test_new_weights_need_no_tensorflow_and_give_the_bytes_of_a_fresh_trace(mode
     for name, value in {**host, "ENGINESMITH_CACHE": new_cache()}.items():
         monkeypatch.setenv(name, str(value))
     elsewhere = frozen_keras(shutil.copyfile(models / "retrained.h5", tmp_path / "mödel [2].h5"))
-    assert not elsewhere.cached
-    assert elsewhere.digests == retrained.digests
+    assert elsewhere.path != retrained.path
+    assert elsewhere.digest == retrained.digest
 
 
 def test_custom_objects(models, tmp_path):
@@ -113,10 +113,10 @@ def test_a_python_definition_takes_weights_whose_layers_were_numbered_otherwise(
 
 
 def test_the_files_weights_replace_those_that_a_definition_sets(models, definition):
-    expected = frozen_python(models / "plain_weights.h5", definition).digests
+    expected = frozen_python(models / "plain_weights.h5", definition).digest
     preset = "layers.Dense(4, weights=[__import__('numpy').ones(shape) for shape in [(4, 4), 4]])"
     definition.write_text(PLAIN.replace("layers.Dense(4)", preset))
-    assert frozen_python(models / "plain_weights.h5", definition).digests == expected
+    assert frozen_python(models / "plain_weights.h5", definition).digest == expected
 
 
 @pytest.mark.parametrize(
@@ -140,21 +140,21 @@ def test_a_weight_that_keras_never_saved_is_refused(models, definition):
 
 
 def test_outputs_may_be_layers_and_unknown_ones_get_suggestions():
-    assert frozen_keras(DIGITS, None, ["hidden", "conv2/Relu"]).result["outputs"] == ["hidden/Relu", "conv2/Relu"]
+    assert frozen_keras(DIGITS, None, ["hidden", "conv2/Relu"]).outputs == ["hidden/Relu", "conv2/Relu"]
     with pytest.raises(UsageError, match="Did you mean 'digit/Softmax'"):
         frozen_keras(DIGITS, None, ["digit/softmax"])
 
 
 def test_weights_beside_a_whole_model_replace_its_own(models):
     files = {"model": models / "plain.h5", "weights": models / "retrained_weights.h5"}
-    entry = frozen(files, {"keras": {"model": "model", "weights": "weights"}})
-    assert entry.digests == frozen_keras(models / "retrained.h5").digests
+    entry = frozen("keras", files)
+    assert entry.digest == frozen_keras(models / "retrained.h5").digest
 
 
 @pytest.mark.parametrize("options", [{"compression": "gzip"}, {"dtype": ">f4"}, {"dtype": "f8"}])
 def test_how_a_weight_is_stored_does_not_matter(tmp_path, options):
     path = edited(DIGITS, tmp_path, lambda file: replace(file, "model_weights/conv2/conv2/kernel:0", **options))
-    assert frozen_keras(path).digests == frozen_keras(DIGITS).digests
+    assert frozen_keras(path).digest == frozen_keras(DIGITS).digest
 
 
 def test_theanos_kernels_are_mirrored(tmp_path):
@@ -206,7 +206,7 @@ def test_a_setting_that_old_tf_keras_did_not_save_gets_a_note(tmp_path):
     layer = next(layer for layer in config["config"]["layers"] if layer["name"] == "relu1")
     layer |= {"class_name": "UpSampling2D", "config": {"name": "relu1", "size": [1, 1]}}
     (tmp_path / "model.json").write_text(json.dumps(config))
-    assert "relu1 is taken to be nearest" in frozen_keras(DIGITS, tmp_path / "model.json").result["notes"][0]
+    assert "relu1 is taken to be nearest" in frozen_keras(DIGITS, tmp_path / "model.json").notes[0]
 
 
 def test_a_lambda_from_another_python_is_refused_before_it_can_crash(models, tmp_path):
@@ -232,5 +232,5 @@ def test_a_lambda_from_another_python_is_refused_before_it_can_crash(models, tmp
 def test_public_models(shared, weights, companion, output):
     path = shared / "public" / weights
     entry = frozen_keras(path, companion and path.with_name(companion))
-    assert entry.result["outputs"] == [output]
+    assert entry.outputs == [output]
     assert not ops(entry) & {"Switch", "RandomUniform", "VariableV2", "VarHandleOp", "ReadVariableOp"}

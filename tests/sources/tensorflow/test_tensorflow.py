@@ -3,14 +3,12 @@ import shutil
 import numpy as np
 import pytest
 
-from enginesmith import runners, toolchains
+from enginesmith import toolchains
 from enginesmith.backends.uff import conversion
 from enginesmith.base.errors import ModelError, UsageError
-from enginesmith.evaluation.reference import reference
 from enginesmith.graph import request
-from enginesmith.sources.tensorflow.original import TensorFlowModel
-from enginesmith.store.cache import Store
-from tests.sources.tensorflow.support import assert_computes, both, computed, frozen, made, ops
+from tests.services.originals import tensorflow_samples
+from tests.sources.tensorflow.support import assert_computes, computed, frozen, inputs_of, made, ops
 
 TRAINING_OPS = {"Switch", "Merge", "RandomUniform", "Mean", "VariableV2", "VarHandleOp", "PlaceholderWithDefault"}
 
@@ -22,38 +20,37 @@ def models(tmp_path_factory):
 
 def freeze(folder, outputs=(), **settings):
     kind = "saved_model" if folder.name.endswith("_saved") else "checkpoint"
-    return frozen({"path": folder}, {kind: {"path": "path", **settings}}, outputs)
+    return frozen(kind, {"path": folder, **settings}, outputs)
 
 
 @pytest.mark.parametrize(("name", "flags"), [("switch", {}), ("resource", {"phase": False})])
 def test_a_training_checkpoint_is_frozen_for_inference(models, tmp_path, name, flags):
-    model = both({"path": models / name}, {"checkpoint": {"path": "path"}}, flags=flags)
-    entry, wanted = model.entry, np.load(models / f"{name}.npz")
-    assert (entry.result["inputs"], entry.result["outputs"]) == (["net/image"], ["scores"])
+    entry = frozen("checkpoint", {"path": models / name}, flags=flags)
+    wanted = np.load(models / f"{name}.npz")
+    assert (inputs_of(entry), entry.outputs) == (["net/image"], ["scores"])
     assert not ops(entry) & TRAINING_OPS
-    assert "False" in entry.result["notes"][0] and "keep_prob = 1.0" in entry.result["notes"][0]
+    assert "False" in entry.notes[0] and "keep_prob = 1.0" in entry.notes[0]
     assert_computes(entry, models / f"{name}.npz", tmp_path)
-    (scores,) = computed(model.original, {"net/image": wanted["input0"]}, ["scores"], tmp_path)
+    (scores,) = computed(entry.original, {"net/image": wanted["input0"]}, ["scores"], tmp_path)
     np.testing.assert_allclose(scores, wanted["output0"], atol=1e-5)
 
 
 def test_an_input_pipeline_becomes_an_input(models, tmp_path):
     entry = freeze(models / "pipeline")
-    assert entry.result["inputs"] == ["IteratorGetNext/output_1"]
+    assert inputs_of(entry) == ["IteratorGetNext/output_1"]
     assert_computes(entry, models / "pipeline.npz", tmp_path)
 
 
 def test_a_saved_model_in_any_folder_gives_the_checkpoints_bytes(models, tmp_path):
     folder = shutil.copytree(models / "switch_saved", tmp_path / "[é]*_saved")
-    assert freeze(folder).digests == freeze(models / "switch").digests
+    assert freeze(folder).digest == freeze(models / "switch").digest
 
 
 def test_a_users_frozen_graph_with_a_switch_and_a_fixed_batch_has_a_reference(models, tmp_path):
     pb, wanted = models / "as_users_freeze.pb", np.load(models / "as_users_freeze.npz")
     signature = conversion.convert(pb, tmp_path / "model.uff", request.Request())
     np.savez(tmp_path / "inputs.npz", **{"net/image": wanted["input0"][:2]})
-    stage = Store(), runners.choose("local"), toolchains.load(toolchains.DEFAULT)
-    samples = np.load(reference(*stage, TensorFlowModel(pb), signature, tmp_path / "inputs.npz").folder / "samples.npz")
+    samples = tensorflow_samples(pb, signature, inputs=tmp_path / "inputs.npz")
     np.testing.assert_allclose(samples["output/scores"], wanted["output0"][:2], atol=1e-5)
 
 

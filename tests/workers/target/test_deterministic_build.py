@@ -6,15 +6,15 @@ import subprocess
 
 import pytest
 
-from enginesmith.targets.base import WORKER
+from tests.services.worker import importing
 
-START = f"import ctypes, os, sys; sys.path.insert(0, {str(WORKER.parent)!r}); from target import repeating\n"
+START = "import ctypes, os\n" + importing("deterministic_build")
 COMPILE = """
 ctypes.CDLL(sys.argv[1] + "/libnvrtc-builtins.so.11.8")
 nvrtc = ctypes.CDLL(sys.argv[1] + "/libnvrtc.so.11.2")
 program, ptx = ctypes.c_void_p(), ctypes.create_string_buffer(9999)
 if sys.argv[2:]:
-    repeating.hold_still()
+    deterministic_build.hold_still()
 source = b"namespace { struct A; } template <class T> __global__ void run(T *) {} template __global__ void run(A *);"
 nvrtc.nvrtcCreateProgram(ctypes.byref(program), source, b"kernel", 0, None, None)
 assert not nvrtc.nvrtcCompileProgram(program, 0, None) and not nvrtc.nvrtcGetPTX(program, ptx)
@@ -22,8 +22,8 @@ print(ptx.value)
 """
 ASK = """
 import tensorrt
-repeating.hold_still()
-slots = dict(repeating._imports(sys.argv[1]))
+deterministic_build.hold_still()
+slots = dict(deterministic_build._imports(sys.argv[1]))
 call = lambda name, result: ctypes.CFUNCTYPE(result)(ctypes.c_void_p.from_address(slots[name]).value)()
 assert call(b"getpid", ctypes.c_int) == os.getpid()
 assert b"1970" in call(b"ctime", ctypes.c_char_p)

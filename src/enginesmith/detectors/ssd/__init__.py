@@ -70,10 +70,15 @@ def apply(surgeon: Surgeon, request: "Request") -> SurgeryResult:
 
 def _describe_input(image: model.Image) -> SurgeryResult:
     ends = [(pixel - mean) * image.scale for pixel in (0, 255) for mean in image.mean]
-    normalisation = {"mean": image.mean, "scale": image.scale}
     return SurgeryResult(
         family="ssd",
-        preprocessing={"size": list(image.size), "resize": "stretch", "channels": "RGB", **normalisation},
+        preprocessing={
+            "size": list(image.size),
+            "resize": "stretch",
+            "channels": "RGB",
+            "mean": image.mean,
+            "scale": image.scale,
+        },
         # The original takes its clipping window from the size of the raw image.
         reference={"zeros": {image.raw: image.raw_shape[1:]}, "batch": image.raw_shape[0]},
         inputs={IMAGE: {"sample_range": [round(min(ends), 4), round(max(ends), 4)]}},
