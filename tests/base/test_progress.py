@@ -1,7 +1,15 @@
 import sys
 import time
 
+import pytest
+
 from enginesmith.base import progress
+
+
+@pytest.fixture(autouse=True)
+def shown():
+    with progress.shown():
+        yield
 
 
 def test_a_log_gets_plain_lines_on_standard_error(capsys, monkeypatch):

@@ -30,12 +30,13 @@ def test_every_format_of_pillow_is_found_and_read(tmp_path, name):
     assert np.abs(read(tmp_path / name) - GREY).mean() < 4
 
 
-def test_a_photo_is_known_by_its_content_and_other_files_are_named(tmp_path, capsys):
+def test_a_photo_is_known_by_its_content_and_other_files_are_named(tmp_path, caplog):
+    caplog.set_level("INFO")
     Image.fromarray(GREY).save(tmp_path / "frame.0001", "PNG")
     (tmp_path / "labels.txt").write_text("cat")
     (tmp_path / "net.h5").write_bytes(b"\x89HDF\r\n\x1a\n")
     assert photos.find(tmp_path) == [tmp_path / "frame.0001"]
-    assert "labels.txt, net.h5" in capsys.readouterr().err
+    assert "labels.txt, net.h5" in caplog.text
 
 
 @pytest.mark.parametrize(

@@ -92,8 +92,8 @@ def test_lock_leaves_another_programs_lock(run):
 KILLED = """
 import os, sys
 from pathlib import Path
-from enginesmith import files
-from enginesmith.pipeline.store import Store
+from enginesmith.base import files
+from enginesmith.store.cache import Store
 
 def make(folder):
     with files.atomic_write(Path("out/model.onnx")) as file, files.scratch_folder(Path("scratch")) as scratch:
@@ -119,7 +119,7 @@ def test_what_a_kill_leaves_is_gone_after_the_next_run(unnamed, tmp_path, monkey
 
 def test_a_draft_that_is_being_written_is_not_swept(tmp_path, monkeypatch):
     monkeypatch.setattr(files, "HAS_UNNAMED_FILES", False)
-    other = "import pathlib; from enginesmith import files; files.write_chunks(pathlib.Path('b'), [b'b'])"
+    other = "import pathlib; from enginesmith.base import files; files.write_chunks(pathlib.Path('b'), [b'b'])"
     with files.atomic_write(tmp_path / "a") as file:
         file.write(bytes(1 << 20))
         subprocess.run([sys.executable, "-c", other], cwd=tmp_path, check=True)

@@ -76,10 +76,10 @@ def test_files_are_copied_when_the_socket_leads_to_another_file_system(both, tmp
     """As from a CI job's own container, or a Mac: here, from a mount that the engine cannot see."""
     code = f"""
 from pathlib import Path
-from enginesmith.runners import containers, engine
+from enginesmith.runners import containers, docker_client
 out = Path({str(tmp_path)!r}, "hidden"); out.mkdir()
 command = containers.Command({IMAGE!r}, ["sh", "-c", "echo hi > /job/o/f"], {{}}, {{"o": out}})
-containers.run(engine.Engine(), command, print)
+containers.run(docker_client.DockerClient(), command, print)
 print((out / "f").read_text())"""
     words = ["unshare", "-m", "sh", "-c", 'mount -t tmpfs t "$0" && exec "$@"', tmp_path, sys.executable, "-c", code]
     assert subprocess.check_output(words, env={**os.environ, **both[0].env()}, text=True).strip() == "hi"

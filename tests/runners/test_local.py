@@ -78,7 +78,7 @@ def test_an_interrupt_stops_the_worker(run, tmp_path):
     [("8.2", "8.2.1.8", True), ("1.14.0", "1.14.0+nv", True), ("3.1", "3.10.2", False), ("2.1.3", "2.1.3rc1", False)],
 )
 def test_pins_match_whole_numbers(pin, version, fits):
-    assert (not versions.compare({"a": pin}, {"a": version})) == fits
+    assert (not versions.unmet_pins({"a": pin}, {"a": version})) == fits
 
 
 def test_with_no_engine_the_local_runner_is_chosen_and_named(cli):

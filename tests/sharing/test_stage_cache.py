@@ -7,13 +7,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from enginesmith.pipeline.stores import open_store
 from enginesmith.sharing.repository import sha256
 from enginesmith.store.cache import Store
 from tests.sharing.test_releases import tree
 
 
 def stage(key, name="uff", content=b"result"):
-    return Store().stage(name, key, lambda folder: {"size": (folder / "file").write_bytes(content)})
+    return open_store().stage(name, key, lambda folder: {"size": (folder / "file").write_bytes(content)})
 
 
 @pytest.fixture
@@ -90,7 +91,7 @@ def test_verifying_removes_what_is_damaged(run):
     stage(1)
     (stage(2).folder / "file").write_bytes(b"rotten")
     assert len(run("store-verify", "--json", status=1).json["damaged"]) == 1
-    assert run("store-verify", "--json").json == {"verified": 1, "damaged": []}
+    assert run("store-verify", "--json").json.items() >= {"verified": 1, "damaged": []}.items()
 
 
 def test_pruning_goes_by_last_use_and_spares_what_is_being_made(run):
@@ -104,6 +105,6 @@ def test_pruning_goes_by_last_use_and_spares_what_is_being_made(run):
     assert [home.exists() for home in homes] == [True, False, True, True]
     run("store-prune", "--max-gb", "3e-6")
     assert [home.exists() for home in homes] == [True, False, False, True]
-    with Store().locked(homes[0]):
+    with open_store().locked(homes[0]):
         run("store-prune", "--days", "0")
     assert [entry["key"] for entry in run("store", "--json").json["entries"]] == [homes[0].name]

@@ -48,7 +48,9 @@ def test_it_locks_and_has_no_frozen_graph(run, tmp_path):
     run("reproduce", "old.yaml")
     run("check", "old.yaml")
     assert "no frozen graph" in run("freeze", "old.yaml", status=2).stderr
-    assert "NVIDIA's converter has no work" in run("uff", "old.yaml", "--converter", "nvidia", status=2).stderr
+    assert (
+        "NVIDIA's converter cannot read a UFF file" in run("uff", "old.yaml", "--converter", "nvidia", status=2).stderr
+    )
 
 
 @pytest.mark.parametrize(

@@ -47,7 +47,7 @@ def test_a_failed_stage_leaves_nothing(store):
 
 def test_a_killed_stage_neither_blocks_nor_taints_the_next(store):
     script = (
-        "import os, sys, pathlib; from enginesmith.pipeline.store import Store\n"
+        "import os, sys, pathlib; from enginesmith.store.cache import Store\n"
         "Store(pathlib.Path(sys.argv[1])).stage('step', 1, lambda f: [(f / 'half').touch(), os._exit(9)])"
     )
     assert subprocess.run([sys.executable, "-c", script, store.root]).returncode == 9

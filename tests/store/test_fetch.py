@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from enginesmith import sources
 from enginesmith.base.errors import HostError, ModelError, UsageError
 from enginesmith.sources import recipes
 from enginesmith.store import archives, download
@@ -27,8 +28,9 @@ def fetch(tmp_path, monkeypatch):
         source = {kind: {"graph" if kind == "frozen" else "path": file}}
         (tmp_path / "r.yaml").write_text(json.dumps({"format": 1, "source": source}))
         store = Store(tmp_path / "store")
-        ((key, location),) = recipes.load(store, str(tmp_path / "r.yaml")).inputs.items()
-        return Fetcher(store, {}).fetch(key, location, is_file=True).path
+        recipe = recipes.load(store, str(tmp_path / "r.yaml"))
+        (fetched,) = sources.of_kind(recipe.kind).fetch(Fetcher(store, {}), recipe).values()
+        return fetched.path
 
     return run
 

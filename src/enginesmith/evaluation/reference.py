@@ -29,7 +29,7 @@ def reference(
     `inputs` is an .npz file with an array of samples for each input. Without it, `count` samples are made up.
     """
 
-    def make(folder: Path) -> None:
+    def make(folder: Path) -> dict[str, int]:
         from enginesmith.contract import sample_file
 
         run = partial(original.run, signature)
@@ -41,6 +41,7 @@ def reference(
                 else results(signature, inputs, run, count)
             )
             sample_file.write(str(folder / FILE), found)
+        return {"count": len(found.tiers)}
 
     key = [
         original.key(store),

@@ -1,7 +1,7 @@
 """The stage that checks a build's UFF file without running it."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypedDict
 
 from enginesmith.base.errors import ModelError
 from enginesmith.contract.records import TargetFacts
@@ -15,12 +15,17 @@ if TYPE_CHECKING:
 HANDLED = "plugin-needed", "plugin-missing", "extra-binding"
 
 
+class _Outcome(TypedDict):
+    findings: list["FindingRecord"]
+    errors: list[str]
+
+
 def findings(source: Source, facts: TargetFacts | None = None) -> list["FindingRecord"]:
     """What the checks find, in general or for a target with these facts. An error stops the build."""
     model, plugins = source.uff(facts["tensorrt"] if facts else None), source.settings.get("plugins", [])
     sizes = {each["name"]: each["shape"] for each in model.signature["inputs"]}
 
-    def check(_: Path) -> tuple[list["FindingRecord"], list[str]]:
+    def check(_: Path) -> _Outcome:
         from enginesmith.checks import formatting, platform, uff
         from enginesmith.checks.findings import errors
         from enginesmith.formats.uff import reader
@@ -28,13 +33,13 @@ def findings(source: Source, facts: TargetFacts | None = None) -> list["FindingR
         target = platform.of_target(facts) if facts else platform.Platform()
         found = uff.check(reader.read(model.path), Request(inputs=sizes, plugins=plugins), target).findings
         found = [each for each in found if each.code not in HANDLED]
-        return [each.record() for each in found], formatting.paragraphs(errors(found))
+        return {"findings": [each.record() for each in found], "errors": formatting.paragraphs(errors(found))}
 
     target = facts and [facts["tensorrt"], facts["jetson"], facts["plugins"], facts["memory"]["total"]]
-    found, faults = source.store.stage("check", [model.sha256, sizes, plugins, target], check).result
-    if faults:
-        raise ModelError("\n".join(["The UFF file would not give a right engine.", *faults]).rstrip())
-    return found
+    result = source.store.stage("check", [model.sha256, sizes, plugins, target], check).result
+    if result["errors"]:
+        raise ModelError("\n".join(["The UFF file would not give a right engine.", *result["errors"]]).rstrip())
+    return result["findings"]
 
 
 def warnings(found: list["FindingRecord"], precision: str) -> list[str]:

@@ -21,7 +21,8 @@ from enginesmith.base.files import copy_file, files_under
 
 SMALL_FILE = 1 << 21  # hashing this much is as quick as looking its digest up
 CLOCK_STEP_NS = 2 * 10**9  # the coarsest timestamps in use; a younger file could change again and look the same
-# The slow stages. Users' own files and samples stay here, and so does the check of an engine on its target.
+# The slow stages, whose results are JSON objects.
+# Users' own files and samples stay here, and so does the check of an engine on its target.
 SHARED_STAGES = ("trace", "freeze", "uff", "onnx", "tf2onnx", "check", "made-up-reference", "verify", "engine")
 
 

@@ -66,7 +66,7 @@ def test_verify_names_the_layer_at_which_another_file_goes_wrong(net, run):
         ("convert net.prototxt a.pb --with net.caffemodel", "cannot become a TensorFlow graph"),
         ("convert net.prototxt a.uff --with net.caffemodel --output prop", "Did you mean 'prob'"),
         ("convert net.prototxt a.uff --with net.caffemodel --input data=1x2x5x5", "without the batch"),
-        ("uff net.yaml --converter nvidia --runner local", "reads no Caffe model"),
+        ("uff net.yaml --converter nvidia --runner local", "cannot read a Caffe model"),
         ("freeze net.yaml --runner local", "no frozen graph"),
         ("uff net.yaml --weights net.prototxt --runner local", "is no caffemodel"),
     ],

@@ -117,7 +117,7 @@ def test_batch_statistics_stay(graphs, keras_models, build, name):
 
 
 def assert_carries(model, recorded):
-    onnx, pairs, held = verified(model), model.signature()["state"], {}
+    onnx, pairs, held = verified(model), model.source.signature()["state"], {}
     for step, wanted in zip(recorded["x"], recorded["y"], strict=True):
         results = run_onnx(onnx, {"x": step, **held})
         held = {name: results.pop(output) for name, output in pairs.items()}
@@ -128,7 +128,7 @@ def assert_carries(model, recorded):
 
 def test_a_checkpoints_state_is_an_input_and_an_output(graphs, build):
     model = build(graphs / "stateful", outputs=["y"])
-    assert model.signature()["state"] == {"cell/state_0": "cell/next_state_0"}
+    assert model.source.signature()["state"] == {"cell/state_0": "cell/next_state_0"}
     assert_carries(model, np.load(graphs / "stateful.npz"))
 
 
