@@ -11,8 +11,8 @@ import time
 
 import pytest
 
-from enginesmith import files
-from tests.conversion.support import GOLDEN
+from enginesmith.base import files
+from tests.backends.uff.support import GOLDEN
 
 RESULTS = "model.pb", "model.uff", "model.onnx"
 

@@ -1,7 +1,7 @@
 import pytest
 from pydantic import ValidationError
 
-from enginesmith.recipe.source import Source
+from enginesmith.sources.schema import Source
 
 
 def test_a_definitions_arguments_are_kept():

@@ -5,7 +5,9 @@ import shutil
 import pytest
 
 from enginesmith import runners, toolchains
-from enginesmith.errors import HostError, ModelError, UsageError
+from enginesmith.base import paths
+from enginesmith.base.errors import HostError, ModelError, UsageError
+from enginesmith.contract import versions
 from enginesmith.runners import local
 from enginesmith.workers import protocol
 
@@ -13,12 +15,15 @@ from enginesmith.workers import protocol
 @pytest.fixture
 def run(tmp_path, monkeypatch):
     """Run a function's body as a worker."""
-    shutil.copy(protocol.__file__, tmp_path)
-    monkeypatch.setattr(local, "WORKERS", tmp_path)
+    workers = tmp_path / "package" / "workers"
+    workers.mkdir(parents=True)
+    workers.with_name("contract").symlink_to(paths.PACKAGE / "contract")
+    shutil.copy(protocol.__file__, workers)
+    monkeypatch.setattr(local, "WORKERS", workers)
 
     def run(body, **inputs):
         code = f"import os, sys, protocol\ndef work(request, inputs, out):\n    {body}\nprotocol.main(work)"
-        (tmp_path / "probe.py").write_text(code)
+        (workers / "probe.py").write_text(code)
         return runners.choose("local").run(toolchains.load(toolchains.DEFAULT), "probe", {}, inputs, tmp_path / "out")
 
     return run
@@ -73,7 +78,7 @@ def test_an_interrupt_stops_the_worker(run, tmp_path):
     [("8.2", "8.2.1.8", True), ("1.14.0", "1.14.0+nv", True), ("3.1", "3.10.2", False), ("2.1.3", "2.1.3rc1", False)],
 )
 def test_pins_match_whole_numbers(pin, version, fits):
-    assert (not protocol.compare({"a": pin}, {"a": version})) == fits
+    assert (not versions.unmet_pins({"a": pin}, {"a": version})) == fits
 
 
 def test_with_no_engine_the_local_runner_is_chosen_and_named(cli):

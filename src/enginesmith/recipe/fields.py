@@ -3,17 +3,9 @@
 import re
 from typing import Annotated, Any
 
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    model_serializer,
-    model_validator,
-)
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_serializer, model_validator
 
-from enginesmith.urls import is_url, public, within
+from enginesmith.base.urls import is_url, public, within
 
 FILE_MARK = "$file"
 

@@ -5,11 +5,14 @@ import json
 import re
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from enginesmith import files
-from enginesmith.errors import UsageError, suggest
+from enginesmith.base import files
+from enginesmith.base.errors import UsageError, suggest
 from enginesmith.toolchains.references import Reference, override
+
+if TYPE_CHECKING:
+    from enginesmith.recipe.locks import ToolchainRecord
 
 FORMAT = 1
 DEFINITION = "toolchain.yaml"
@@ -99,11 +102,11 @@ class Toolchain:
     @cached_property
     def versions(self) -> dict[str, str]:
         """Every version that must be present when a stage runs."""
-        from enginesmith.workers.protocol import compare
+        from enginesmith.contract.versions import unmet_pins
 
         locked = {"python": self.python} | {name: self.pins[name] for name in self.preinstalled}
         locked |= {name: wheel["version"] for name, wheel in self.wheels.items()}
-        for name, version in compare(self.pins, locked).items():
+        for name, version in unmet_pins(self.pins, locked).items():
             raise self._stale(f"it pins {name} {self.pins[name]}, but its lock has {version or 'none'}")
         return locked
 
@@ -116,7 +119,7 @@ class Toolchain:
         """Changes with whatever may change a result. It is the same for both runners, and needs neither."""
         return _digest(self.packages_digest, self.dockerfile, str(self.source) if self.preinstalled else None)
 
-    def describe(self) -> dict[str, Any]:
+    def describe(self) -> "ToolchainRecord":
         """The toolchain as locks and manifests record it."""
         return {"name": self.name, "digest": self.digest, "packages": self.versions, "sha256": self._hashes()}
 

@@ -1,1 +1,1 @@
-"""ONNX: the lowering from UFF's operations, and the writer. Neither needs the slow `onnx` package."""
+"""ONNX files. They are written without the `onnx` package, which is slow to import."""
