@@ -5,11 +5,7 @@ import pytest
 
 from enginesmith.base import progress
 
-
-@pytest.fixture(autouse=True)
-def shown():
-    with progress.shown():
-        yield
+pytestmark = pytest.mark.usefixtures("shown")
 
 
 def test_a_log_gets_plain_lines_on_standard_error(capsys, monkeypatch):

@@ -61,6 +61,7 @@ def test_bad_folders(folder):
         samples(folder, signature([12], None))
 
 
+@pytest.mark.usefixtures("shown")
 def test_too_many_samples_are_thinned_evenly(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(user_data, "MOST_SAMPLES", 3)
     np.savez(tmp_path / "data.npz", anything=np.arange(9).reshape(9, 1))

@@ -138,10 +138,10 @@ def test_an_engine_over_ssh(both, tmp_path, monkeypatch):
 def test_a_denied_socket(both):
     code = """
 import os, docker, encodings.idna
-from enginesmith.runners.engine import Engine
-Engine()
+from enginesmith.runners.docker_client import DockerClient
+DockerClient()
 os.setgroups([]); os.setgid(4321); os.setuid(4321)
-try: Engine()
+try: DockerClient()
 except Exception as error: print(error)"""
     settings = {**os.environ, **both[0].env(HOME="/nonexistent", DOCKER_CONFIG="/nonexistent")}
     said = subprocess.check_output([sys.executable, "-c", code], env=settings, text=True)

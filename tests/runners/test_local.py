@@ -41,6 +41,7 @@ def test_nothing_of_the_host_reaches_a_worker(run, tmp_path, monkeypatch):
     assert run("return os.environ['CUDA_VISIBLE_DEVICES']") == ""
 
 
+@pytest.mark.usefixtures("shown")
 def test_files_go_in_and_out_and_the_log_is_shown(run, tmp_path, capsys):
     source = tmp_path / "mo dèl $x.h5"
     source.write_text("weights")

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import h5py
 import pytest
 
-from enginesmith.base import paths
+from enginesmith.base import paths, progress
 from enginesmith.base.attribute_types import Dims, DType
 from enginesmith.formats.tensorflow import writer
 from enginesmith.graph.core import Graph
@@ -65,6 +65,13 @@ def write_recipe(tmp_path, write_graph):
 
     write()
     return write
+
+
+@pytest.fixture
+def shown():
+    """Progress goes to standard error, as it does for a task."""
+    with progress.shown():
+        yield
 
 
 @pytest.fixture

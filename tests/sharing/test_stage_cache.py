@@ -37,6 +37,7 @@ def test_a_colleague_downloads_instead_of_converting(run, bucket, other_machine,
     assert bucket.passed["up"] == before
 
 
+@pytest.mark.usefixtures("shown")
 def test_a_damaged_entry_is_made_again_and_repaired(team, other_machine, capsys):
     stage(1)
     (team / "blobs" / sha256(b"result")).write_bytes(b"forged")

@@ -122,7 +122,7 @@ def assert_carries(model, recorded):
         results = run_onnx(onnx, {"x": step, **held})
         held = {name: results.pop(output) for name, output in pairs.items()}
         np.testing.assert_allclose(*results.values(), wanted, atol=1e-5)
-    with np.load(model.samples()) as samples:
+    with np.load(model.sampler.with_results(model.source.signature())) as samples:
         assert all(samples[f"input/{name}"].any() for name in pairs)
 
 
