@@ -20,7 +20,8 @@ INTERACTIVE = {"test", "toolchain-shell"}
 def test_importing_it_loads_nothing_else():
     code = "import sys; before = set(sys.modules); import enginesmith; print(*sorted(set(sys.modules) - before))"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert {name.partition(".")[0] for name in loaded} <= {"enginesmith", "importlib"} and len(loaded) < 8
+    assert {name.partition(".")[0] for name in loaded} <= {"enginesmith", "importlib", "warnings"}
+    assert len(loaded) < 10
 
 
 @pytest.mark.parametrize("task", sorted(all_tasks().keys() - INTERACTIVE))

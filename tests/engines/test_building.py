@@ -75,6 +75,7 @@ def test_an_engine_that_disagrees_is_not_delivered_and_the_old_one_goes(project,
     project.targets(board=board())
     project.build()
     project.recipe("act_tanh")
+    project.targets(board=board(wrong=1.1))
     assert "disagrees with the original model: output is off by" in project.build(status=1)
     assert not list(project.results.rglob("*.engine"))
 

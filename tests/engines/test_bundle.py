@@ -68,9 +68,8 @@ def test_it_uses_what_tune_chose_for_its_platform_and_no_other(project, board, c
 
 
 def test_a_wrong_engine_is_not_left_behind(project, board, carried):
-    project.recipe("act_tanh")
     bundle = carried()
-    assert "disagrees with the original model" in run(board(), bundle, status=1)
+    assert "disagrees with the original model" in run(board(wrong=1.1), bundle, status=1)
     assert not list(bundle.parent.rglob("*.engine"))
 
 

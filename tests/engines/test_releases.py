@@ -1,12 +1,14 @@
 """The worker under Python 3.6, against each release's API as the stand-in offers it."""
 
-import json
-
 import numpy as np
 import pytest
 
+from enginesmith.base.attribute_types import Dims, DType
 from enginesmith.base.errors import HostError, ModelError, UsageError
+from enginesmith.formats.uff import writer
+from enginesmith.graph.core import Graph
 from enginesmith.targets.local import Local
+from tests.services.onnx_models import HEADER, parsed
 
 SHAPE = [6, 5, 4]
 
@@ -20,6 +22,18 @@ def signature(registered=SHAPE, to_parser=None, output=SHAPE, plugins=()):
     }
 
 
+def write_relu(path, model_format, batch, registered):
+    if model_format == "onnx":
+        sizes = ", ".join(map(str, [batch if batch > 0 else "N", *SHAPE]))
+        model = parsed(f"{HEADER} (float[{sizes}] x) => (float[{sizes}] y) {{ y = Relu (x) }}")
+        path.write_bytes(model.SerializeToString())
+    else:
+        graph = Graph(outputs=["y"])
+        graph.add("x", "Input", dtype=DType("float32"), shape=Dims([-1, *registered]))
+        graph.add("y", "Activation", ["x"], func="relu")
+        writer.write(graph, path)
+
+
 @pytest.fixture
 def attempt(board, tmp_path):
     """Build and verify. Returns both results."""
@@ -28,13 +42,13 @@ def attempt(board, tmp_path):
 
     def attempt(version, model_format="uff", model=None, first=-1, libraries=(), **settings):
         path, model = tmp_path / "model", model or signature()
-        order = model["inputs"][0]["register"]["permutation"] or range(3)  # the stand-in never transposes back
+        order = model["inputs"][0]["register"]["permutation"] or range(3)  # the file never transposes back
         expected = values.clip(0).transpose(0, *(axis + 1 for axis in order))
         np.savez(tmp_path / "samples.npz", **{"input/x": values, "output/y": expected})
-        path.write_text(json.dumps(["x", [first, *SHAPE] if model_format == "onnx" else SHAPE, "y"]))
+        write_relu(path, model_format, first, model["inputs"][0]["register"]["shape"])
         target = Local("board", libraries, board(tensorrt=version))
         job = {"model_format": model_format, "signature": model, "settings": {"batch": 2} | settings}
-        files = {"model": path, "weights": path, "calibration": tmp_path / "calibration.npz"}
+        files = {"model": path, "calibration": tmp_path / "calibration.npz"}
         built = target.run(job | {"task": "build"}, files, tmp_path)
         files = {"engine": tmp_path / "model.engine", "samples": tmp_path / "samples.npz"}
         return built, target.run(job | {"task": "verify", "bindings": built["bindings"]}, files, tmp_path)

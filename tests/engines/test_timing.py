@@ -94,8 +94,7 @@ def test_tune_for_throughput_tries_int8_and_batches(project, board):
 
 
 def test_tune_pins_nothing_when_no_engine_agrees(project, board):
-    project.targets(board=board())
-    project.recipe("act_tanh")
+    project.targets(board=board(wrong=1.1))
     project.run("tune", "relu.yaml", "--fallback-builds", "0", *QUICK, status=1)
     assert "not even in FP32" in project.err and not (project.folder / "relu.lock").exists()
 

@@ -8,9 +8,8 @@ from enginesmith.base.errors import UsageError
 from enginesmith.pipeline.build import Build
 from enginesmith.sources.base import OnnxOptions
 from tests.cases.support import run_onnx
-from tests.services.onnx_models import cnn, parsed
+from tests.services.onnx_models import HEADER, cnn, parsed
 
-HEADER = '<ir_version: 8, opset_import: ["" : 17]> net '
 TOKEN = "(float[1, 3, 4] x) => (float[1, 4, 4] y) { t = Expand (token, sizes) y = Concat <axis = 1> (t, x) }"
 RESIZE = "(float[1, 2, 3, 3] x) => (float[1, 2, 6, 6] y) { y = Resize (x, , , sizes) }"
 SEQUENCE_FIRST = (

@@ -3,14 +3,19 @@
 import json
 import shlex
 import shutil
+import socketserver
 import subprocess
 import tempfile
+import threading
 import uuid
 from pathlib import Path
 
 import pytest
 import yaml
 
+from enginesmith.backends.onnx import export
+from enginesmith.formats.uff import reader
+from enginesmith.graph.request import Request
 from enginesmith.tasks import main
 from tests.services import ssh
 
@@ -23,6 +28,24 @@ def python_prefix(tensorrt_python):
     return Path(subprocess.check_output([tensorrt_python, "-c", "import sys; print(sys.prefix)"], text=True).strip())
 
 
+class UffConverter(socketserver.StreamRequestHandler):
+    """Gives the stand-in's UFF parser a file's meaning as ONNX, with its inputs laid out as they were registered."""
+
+    def handle(self):
+        registered, outputs = json.loads(self.rfile.readline())
+        with tempfile.TemporaryDirectory() as folder:
+            uff, onnx = Path(folder, "model.uff"), Path(folder, "model.onnx")
+            uff.write_bytes(self.rfile.read())
+            stored = {node.name: node.attrs["shape"][1:] for node in reader.read(uff) if node.op == "Input"}
+            sizes = {name: shape for name, shape in registered.items() if squeezed(shape) != squeezed(stored[name])}
+            export.convert(export.Job(uff, Request(outputs, sizes), is_uff=True), onnx)
+            self.wfile.write(onnx.read_bytes())
+
+
+def squeezed(shape):
+    return [size for size in shape if size != 1]
+
+
 @pytest.fixture(scope="session")
 def stand_ins():
     """A folder that every user can read, with the stand-ins and a plugin library."""
@@ -33,7 +56,11 @@ def stand_ins():
         compiler = ["gcc", "-shared", "-fPIC", "-x", "c", "-o"]
         subprocess.run([*compiler, folder / "libcuda.so.1", HERE / "board" / "libcuda.c"], check=True)
         subprocess.run([*compiler, folder / "my_plugin.so", "-"], input=b"int provides_my_plugin;", check=True)
-        yield folder
+        with socketserver.UnixStreamServer(str(folder / "converter"), UffConverter) as server:
+            (folder / "converter").chmod(0o777)
+            threading.Thread(target=server.serve_forever, daemon=True).start()
+            yield folder
+            server.shutdown()
 
 
 @pytest.fixture

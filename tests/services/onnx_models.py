@@ -4,9 +4,9 @@ import numpy as np
 import onnx
 import onnx.parser
 
+HEADER = '<ir_version: 8, opset_import: ["" : 15]> net '  # the newest that the stand-in TensorRT computes
 CNN = """
-<ir_version: 8, opset_import: ["" : 17]>
-net (float[{batch}, 3, {side}, {side}] image) => (float[{batch}, 5] scores) {{
+(float[{batch}, 3, {side}, {side}] image) => (float[{batch}, 5] scores) {{
     ["/conv/Conv"] convolved = Conv <pads = [1, 1, 1, 1]> (image, kernel)
     features = Relu (convolved)
     pooled = GlobalAveragePool (features)
@@ -30,7 +30,7 @@ def parsed(text, **weights):
 def cnn(batch="N", side=8, rows=None):
     """With a fixed batch, its size is in the Reshape too, as when PyTorch traces a `view`."""
     rows = rows or (batch if isinstance(batch, int) else -1)
-    return parsed(CNN.format(batch=batch, side=side, rows=rows), kernel=(4, 3, 3, 3), matrix=(4, 5))
+    return parsed(HEADER + CNN.format(batch=batch, side=side, rows=rows), kernel=(4, 3, 3, 3), matrix=(4, 5))
 
 
 def save_apart(model, path, location="weights.bin"):

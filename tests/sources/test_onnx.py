@@ -9,11 +9,10 @@ import onnx
 import pytest
 
 from tests.cases.support import run_onnx
-from tests.services.onnx_models import cnn, parsed, save_apart
+from tests.services.onnx_models import HEADER, cnn, parsed, save_apart
 
 pytestmark = pytest.mark.usefixtures("local")
 IMAGES = np.random.RandomState(1).uniform(size=(1, 3, 8, 8)).astype("float32")
-HEADER = '<ir_version: 8, opset_import: ["" : 17]>'
 
 
 @pytest.fixture
@@ -179,7 +178,7 @@ def test_another_file_is_verified_against_it(built, run, tmp_path):
     ids=["indices", "pixels", "rows for each sample", "sized by the data", "no batch axis"],
 )
 def test_other_kinds_of_input_and_output(built, graph, weights, expected):
-    assert shapes(built(parsed(f"{HEADER} net {graph}", **weights))) == expected
+    assert shapes(built(parsed(HEADER + graph, **weights))) == expected
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import shutil
 from tests.services.docker import start_daemon
 
 LAUNCHER = '#!/bin/sh\nPYTHONPATH=/board LD_LIBRARY_PATH=/board exec /python/bin/python "$@"\n'
-UNNEEDED = ("tensorrt*", "nvidia*", "include", "share", "pip*", "setuptools*", "test", "tests", "*.a", "libstdc++*")
+UNNEEDED = ("tensorrt*", "nvidia*", "include", "share", "pip*", "setuptools*", "test", "tests", "*.a")
 
 
 def test_an_engine_is_built_in_an_image(
@@ -13,7 +13,8 @@ def test_an_engine_is_built_in_an_image(
 ):
     root, hook = tmp_path / "root", tmp_path / "nvidia-container-runtime-hook"
     shutil.copytree(python_prefix, root / "python", symlinks=True, ignore=shutil.ignore_patterns(*UNNEEDED))
-    shutil.copytree(stand_ins, root / "board")
+    shutil.copytree(stand_ins, root / "board", ignore=shutil.ignore_patterns("converter"))
+    project.recipe(format="onnx")  # the stand-in reads UFF with the help of this process, which is out of reach there
     hook.write_text("#!/bin/sh\n")
     hook.chmod(0o755)
     monkeypatch.setenv("DOCKER_CONFIG", str(tmp_path))

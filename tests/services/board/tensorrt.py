@@ -1,16 +1,18 @@
 """A stand-in for TensorRT on boards and in releases that the tests cannot have. It runs under Python 3.6.
 
-It offers only what the release in BOARD_TENSORRT offers. Whatever the model, its parsers make the layers `relu`,
-`layer1`, `layer2` and `layer3`, which compute a ReLU; shuffles are computed for real. `layer2` loses accuracy below
-FP32 by the factor BOARD_ERROR. A batch that is not full is off by the factor BOARD_PARTIAL. BOARD_BUILD is Python that
-runs in the middle of a build.
+It offers only what the release in BOARD_TENSORRT offers. Its parsers make a layer `model`, which onnxruntime computes,
+and after it `layer1`, `layer2` and `layer3`, which copy the first output. The tests' process turns a UFF file into ONNX.
+Shuffles are computed for real. `layer2` is off by the factor BOARD_ERROR below FP32, and by BOARD_WRONG always. A batch
+that is not full is off by the factor BOARD_PARTIAL. BOARD_BUILD is Python that runs in the middle of a build.
 """
 
 import ctypes
 import enum
+import functools
 import json
 import os
 import pickle
+import socket
 import sys
 import time
 from types import SimpleNamespace
@@ -81,10 +83,9 @@ def get_plugin_registry():
 
 
 class Tensor:
-    dtype = float32
-
-    def __init__(self, network, name, layer=None, shape=None):
+    def __init__(self, network, name, layer=None, shape=None, dtype=float32, port=0):
         self.network, self.name, self.layer, self._shape = network, name, layer, shape
+        self.dtype, self.port = dtype, port
 
     @property
     def is_network_output(self):
@@ -102,41 +103,80 @@ class Tensor:
         self._shape = shape
 
     def value(self, inputs, reduced):
-        return inputs[self.name] if self.layer is None else self.layer.compute(inputs, reduced)
+        return inputs[self.name] if self.layer is None else self.layer.compute(inputs, reduced)[self.port]
 
 
 @prune
 class ILayer:
-    num_inputs = num_outputs = 1
+    num_inputs = property(lambda self: len(self.sources))
+    num_outputs = property(lambda self: len(self.results))
     first_transpose = reshape_dims = second_transpose = precision = None
 
     def __init__(self, network, kind, name, source):
-        self.type, self.name, self.source, self.result = kind, name, source, Tensor(network, name, self)
+        self.type, self.name = kind, name
+        self.sources, self.results = [source], [Tensor(network, name, self, dtype=source.dtype)]
         network.layers.append(self)
 
     def get_input(self, index):
-        return self.source
+        return self.sources[index]
 
     def get_output(self, index):
-        return self.result
+        return self.results[index]
 
     def set_output_type(self, index, dtype):
         pass
 
     @within((6,))
     def set_input(self, index, tensor):
-        self.source = tensor
+        self.sources[index] = tensor
 
     def compute(self, inputs, reduced):
         def transposed(array, permutation):
             return array.transpose([0, *(axis + 1 for axis in permutation)]) if permutation else array
 
-        array = self.source.value(inputs, reduced)
+        array = self.sources[0].value(inputs, reduced)
         if self.type == LayerType.SHUFFLE:
             array = transposed(array, self.first_transpose).reshape([len(array), *self.reshape_dims])
-            return transposed(array, self.second_transpose)
-        lossy = reduced and self.name == "layer2" and self.precision is None
-        return np.maximum(array, 0) * (float(os.environ.get("BOARD_ERROR", 1.001)) if lossy else 1)
+            return [transposed(array, self.second_transpose)]
+        if self.name != "layer2":
+            return [array]
+        error = float(os.environ.get("BOARD_ERROR", 1.001)) if reduced and self.precision is None else 1
+        return [array * error * float(os.environ.get("BOARD_WRONG", 1))]
+
+
+@functools.lru_cache(None)
+def _session(onnx):
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = 1, 3
+    return onnxruntime.InferenceSession(onnx, options, providers=["CPUExecutionProvider"])
+
+
+def _dtype(entry):
+    return float32 if entry.type == "tensor(float)" else DataType.INT32
+
+
+class Model(ILayer):
+    """The whole of an ONNX file, as one layer."""
+
+    def __init__(self, network, onnx):
+        super().__init__(network, LayerType.ACTIVATION, "model", network.inputs[0])
+        self.onnx, self.explicit, self.sources = onnx, network.explicit, list(network.inputs)
+        outputs = enumerate(_session(onnx).get_outputs())
+        self.results = [Tensor(network, entry.name, self, dtype=_dtype(entry), port=at) for at, entry in outputs]
+
+    def compute(self, inputs, reduced):
+        """Every array has a first axis for the implicit batch, which is 1 where the network has its own."""
+        session, arrays = _session(self.onnx), [source.value(inputs, reduced) for source in self.sources]
+        results = []
+        for sample in zip(*arrays):  # noqa: B905
+            feeds = {}
+            for entry, values in zip(session.get_inputs(), sample):  # noqa: B905
+                values = values if self.explicit else values.reshape([1, *entry.shape[1:]])
+                feeds[entry.name] = values.astype(entry.type[len("tensor(") : -1].replace("float", "float32"))
+            results.append([values if self.explicit else values[0] for values in session.run(None, feeds)])
+        return [np.stack(values) for values in zip(*results)]  # noqa: B905
 
 
 class Network:
@@ -153,27 +193,39 @@ class Network:
     def add_shuffle(self, tensor):
         return ILayer(self, LayerType.SHUFFLE, f"shuffle {len(self.layers)}", tensor)
 
-    def fill(self, name, shape, output):
-        tensor = Tensor(self, name, shape=shape)
-        self.inputs.append(tensor)
-        for layer in ("relu", "layer1", "layer2", "layer3"):
-            tensor = ILayer(self, LayerType.ACTIVATION, layer, tensor).result
-        tensor.name = output
-        return tensor
+    def fill(self, onnx, shapes):
+        """`shapes` has those of the inputs that differ from the file's."""
+        for entry in _session(onnx).get_inputs():
+            stored = [size if isinstance(size, int) else -1 for size in entry.shape]
+            self.inputs.append(Tensor(self, entry.name, shape=shapes.get(entry.name, stored), dtype=_dtype(entry)))
+        first, *others = Model(self, onnx).results
+        name, first.name = first.name, "model"
+        for layer in ("layer1", "layer2", "layer3"):
+            (first,) = ILayer(self, LayerType.ACTIVATION, layer, first).results
+        first.name = name
+        self.outputs += [first, *others]
+        return True
 
 
 @within((5,), (9,))
 class UffParser:
+    def __init__(self):
+        self.inputs, self.outputs = {}, []
+
     def register_input(self, name, shape, order):
-        self.input = name, shape
+        self.inputs[name] = shape
 
     def register_output(self, name):
-        self.output = name
+        self.outputs.append(name)
 
     def parse(self, path, network):
-        assert os.path.isfile(path) and not network.explicit
-        network.mark_output(network.fill(*self.input, self.output))
-        return True
+        assert not network.explicit
+        with open(path, "rb") as file, socket.socket(socket.AF_UNIX) as connection:
+            connection.connect(os.path.join(os.path.dirname(__file__), "converter"))
+            connection.sendall(json.dumps([self.inputs, self.outputs]).encode() + b"\n" + file.read())
+            connection.shutdown(socket.SHUT_WR)
+            onnx = connection.makefile("rb").read()
+        return bool(onnx) and network.fill(onnx, self.inputs)
 
 
 class OnnxParser:
@@ -182,9 +234,7 @@ class OnnxParser:
         self.network = network
 
     def parse(self, content):
-        model = json.loads(content.decode()) if content.startswith(b"[") else ["input", [-1, 6, 5, 4], "output"]
-        self.network.mark_output(self.network.fill(*model))
-        return True
+        return self.network.fill(content, {})
 
 
 class TimingCache(bytearray):
@@ -274,8 +324,9 @@ class Builder:
         return Engine(network, 1 if network.explicit else self.max_batch_size, facts)
 
 
-def _view(address, shape):
-    return np.ctypeslib.as_array(ctypes.cast(address, ctypes.POINTER(ctypes.c_float)), tuple(shape))
+def _view(address, shape, dtype=float32):
+    kind = ctypes.c_float if dtype == float32 else ctypes.c_int32
+    return np.ctypeslib.as_array(ctypes.cast(address, ctypes.POINTER(kind)), tuple(shape))
 
 
 def _calibrate(network, calibrator):
@@ -308,11 +359,11 @@ class Engine:
 
     get_binding_name = within((5,), (10,))(lambda self, index: self.tensors[index].name)
     get_binding_shape = within((5,), (10,))(lambda self, index: self.tensors[index].shape)
-    get_binding_dtype = within((5,), (10,))(lambda self, index: float32)
+    get_binding_dtype = within((5,), (10,))(lambda self, index: self.tensors[index].dtype)
     binding_is_input = within((5,), (10,))(lambda self, index: self.tensors[index].layer is None)
     get_tensor_name = within((8, 5))(lambda self, index: self.tensors[index].name)
     get_tensor_shape = within((8, 5))(lambda self, name: self._named(name).shape)
-    get_tensor_dtype = within((8, 5))(lambda self, name: float32)
+    get_tensor_dtype = within((8, 5))(lambda self, name: self._named(name).dtype)
     get_tensor_mode = within((8, 5))(lambda self, name: TensorIOMode(2 if self._named(name).layer else 1))
 
 
@@ -329,7 +380,7 @@ class Context:
         pinned = sum(layer.precision is not None for layer in network.layers)
 
         def work():
-            arrays = {t: _view(at, [batch, *t.shape]) for t, at in zip(self.engine.tensors, addresses)}  # noqa: B905
+            arrays = {t: _view(at, [batch, *t.shape], t.dtype) for t, at in zip(self.engine.tensors, addresses)}  # noqa: B905
             inputs = {tensor.name: arrays[tensor] for tensor in network.inputs}
             for tensor in network.outputs:
                 arrays[tensor][...] = tensor.value(inputs, precision != "fp32")
