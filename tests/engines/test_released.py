@@ -5,6 +5,7 @@ released/VERSION.zip is a user's folder as that release left it, after `tune` an
 
 import json
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -31,3 +32,18 @@ def test_its_published_build_downloads_and_can_be_published_again(old):
     assert (old.results / "engines" / "local" / "model.engine").is_file()
     old.run("publish", old.results, "repository", "--version", "1.1")
     assert old.run("download", "repository", "relu", "--json")["artifacts"] == manifest["artifacts"]
+
+
+@pytest.mark.parametrize("release", ["0.2.0", "0.3.0"])
+def test_its_bundle_runs_and_its_results_are_built_over(release, project, board, tmp_path):
+    shutil.unpack_archive(Path(__file__).with_name("released") / f"{release}.zip", project.folder)
+    python = board(gpu="Xavier")
+    record = json.loads(
+        subprocess.check_output([python, project.results / "relu.bundle.zip", tmp_path / "out", "--json"])
+    )
+    assert (record["verification"]["passed"], record["settings"]["precision"]) == (True, "fp16")
+    assert project.run("publish", project.results, "repository", "--version", "1.1", "--json")["verified"]
+    project.targets(local=python)
+    files = {project.results / name for name in project.build("local")["files"]}
+    assert files == {path for path in (project.results / "engines").rglob("*") if path.is_file()}
+    project.run("bundle", "relu.yaml")
