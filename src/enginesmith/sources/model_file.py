@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
@@ -33,14 +32,13 @@ class Shapes(NamedTuple):
         return cls({name: [None, *shape[1:]] if is_open else list(shape) for name, shape in varying.items()})
 
 
-@dataclass
 class ModelFile(ABC):
     format: ClassVar[str]
     counts_outputs: ClassVar[bool] = False  # each output is a node of the file
 
-    path: Path
-    request: Request
-    route: str | None = None  # how a recipe's engine is built, if not as `check` assumes
+    def __init__(self, path: Path, request: Request) -> None:
+        self.path, self.request = path, request
+        self.route: str | None = None  # how a recipe's engine is built, if not as `check` assumes
 
     @abstractmethod
     def graph(self) -> Graph:

@@ -26,7 +26,9 @@ WARNING = re.compile(r"\[W\] |(?i:warning)| [WI] tensorflow/")
 UNMARKED = re.compile(
     r"^[\w.]*(?:Error|Exception)(?::.*)?$|^.*(?:(?:Parser|Validator) error|Segmentation fault).*", re.M
 )
-SYMPTOMS = [Symptom(**entry) for entry in yaml.safe_load(Path(__file__).with_name("symptoms.yaml").read_bytes())]
+SYMPTOMS = [
+    Symptom(**entry) for entry in yaml.load(Path(__file__).with_name("symptoms.yaml").read_bytes(), yaml.CSafeLoader)
+]
 
 
 class Diagnosis(NamedTuple):

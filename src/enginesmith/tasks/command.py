@@ -31,9 +31,15 @@ class Task(NamedTuple):
 
     def run(self, program: str, words: list[str]) -> None:
         parameters = inspect.signature(self.function).parameters.values()
-        parser = _Parser(f"{program} {self.name}", description=inspect.getdoc(self.function), allow_abbrev=False)
+        parser = _Parser(
+            f"{program} {self.name}", description=inspect.getdoc(self.function), allow_abbrev=False, add_help=False
+        )
+        # Unlike the parser itself, a group adds an argument without loading the help formatter, which is slow.
+        arguments, options = map(parser.add_argument_group, ("arguments", "options"))
+        options.add_argument("-h", "--help", action="help", help="show this help")
         for parameter in parameters:
-            _add_argument(parser, parameter, self.help.get(parameter.name, "").replace("%", "%%"))
+            group = options if parameter.kind is parameter.KEYWORD_ONLY else arguments
+            _add_argument(group, parameter, self.help.get(parameter.name, "").replace("%", "%%"))
         values = vars(parser.parse(words))
         positional = []
         for parameter in parameters:
@@ -118,7 +124,7 @@ class _Parser(argparse.ArgumentParser):
         raise UsageError(f"{message[0].upper()}{message[1:]}. See `{self.prog} --help`.")
 
 
-def _add_argument(parser: _Parser, parameter: inspect.Parameter, help: str) -> None:
+def _add_argument(group: Any, parameter: inspect.Parameter, help: str) -> None:
     name, default = parameter.name, parameter.default
     annotated = {parameter.annotation, *getattr(parameter.annotation, "__args__", ())}
     settings: dict[str, Any] = {
@@ -127,13 +133,13 @@ def _add_argument(parser: _Parser, parameter: inspect.Parameter, help: str) -> N
         "type": int if int in annotated else float if float in annotated else str,
     }
     if parameter.kind is parameter.VAR_POSITIONAL:
-        parser.add_argument(name, nargs="*", default=[], **settings)
+        group.add_argument(name, nargs="*", default=[], **settings)
     elif parameter.kind is not parameter.KEYWORD_ONLY:
         optional: dict[str, Any] = {} if default is parameter.empty else {"nargs": "?", "default": default}
-        parser.add_argument(name, **optional, **settings)
+        group.add_argument(name, **optional, **settings)
     elif default is False:
-        parser.add_argument(f"--{dashed(name)}", dest=name, action="store_true", help=help)
+        group.add_argument(f"--{dashed(name)}", dest=name, action="store_true", help=help)
     elif default == ():
-        parser.add_argument(f"--{dashed(name)}", dest=name, action="append", default=[], **settings)
+        group.add_argument(f"--{dashed(name)}", dest=name, action="append", default=[], **settings)
     else:
-        parser.add_argument(f"--{dashed(name)}", dest=name, default=default, **settings)
+        group.add_argument(f"--{dashed(name)}", dest=name, default=default, **settings)
