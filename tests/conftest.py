@@ -1,6 +1,8 @@
 """Fixtures that every part of the suite uses."""
 
+import compileall
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -29,6 +31,8 @@ NO_ENGINE = f"unix://{ROOT}/no-engine.sock"
 def pytest_configure():
     # A shell starts its background jobs with Ctrl-C ignored, and the tests that send one would wait in vain.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    # Under PYTHONDONTWRITEBYTECODE, each of the many processes that the tests start would compile the package again.
+    compileall.compile_dir(paths.PACKAGE, rx=re.compile("shipped"), quiet=2)
 
 
 @pytest.hookimpl(tryfirst=True)

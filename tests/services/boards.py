@@ -14,6 +14,7 @@ import pytest
 import yaml
 
 from enginesmith.backends.onnx import export
+from enginesmith.base import paths
 from enginesmith.formats.uff import reader
 from enginesmith.graph.request import Request
 from enginesmith.tasks import main
@@ -47,7 +48,7 @@ def squeezed(shape):
 
 
 @pytest.fixture(scope="session")
-def stand_ins():
+def stand_ins(python_prefix):
     """A folder that every user can read, with the stand-ins and a plugin library."""
     with tempfile.TemporaryDirectory(prefix="board") as name:
         folder = Path(name)
@@ -56,6 +57,8 @@ def stand_ins():
         compiler = ["gcc", "-shared", "-fPIC", "-x", "c", "-o"]
         subprocess.run([*compiler, folder / "libcuda.so.1", HERE / "board" / "libcuda.c"], check=True)
         subprocess.run([*compiler, folder / "my_plugin.so", "-"], input=b"int provides_my_plugin;", check=True)
+        code = [folder, paths.PACKAGE / "contract", paths.PACKAGE / "workers" / "target"]
+        subprocess.run([python_prefix / "bin" / "python", "-m", "compileall", "-qq", *code], check=False)  # for speed
         with socketserver.UnixStreamServer(str(folder / "converter"), UffConverter) as server:
             (folder / "converter").chmod(0o777)
             threading.Thread(target=server.serve_forever, daemon=True).start()

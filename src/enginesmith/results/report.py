@@ -7,7 +7,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from enginesmith.base import files
 from enginesmith.base.text import spell_shape
 from enginesmith.contract.delivery import measured
 from enginesmith.results import plot
@@ -22,11 +21,14 @@ DAMAGE = LookupError, TypeError, ValueError, AttributeError
 def write(store: Store, folder: Path, manifest: Manifest) -> None:
     """The page is kept in the store, so that a build with nothing to do need not load Jinja."""
     benchmarks = list(_benchmarks(folder, manifest))
-    rendered = store.stage("report", [manifest, benchmarks], lambda _: page(manifest, benchmarks))
+    rendered = store.stage(
+        "report", [manifest, benchmarks], lambda _: page(manifest, benchmarks, store.root / "report")
+    )
     write_report(folder / REPORT, rendered.result)
 
 
-def page(manifest: Manifest, benchmarks: list[Benchmark]) -> str:
+def page(manifest: Manifest, benchmarks: list[Benchmark], compiled: Path | None = None) -> str:
+    """`compiled` is a folder to keep the compiled template in."""
     import jinja2
 
     def whole(caller: Callable[[], str]) -> str:
@@ -36,11 +38,15 @@ def page(manifest: Manifest, benchmarks: list[Benchmark]) -> str:
         return "<p>The manifest's record of this is incomplete. Build again to renew it.</p>"
 
     environment = jinja2.Environment(
-        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+        loader=jinja2.FileSystemLoader(TEMPLATE.parent),
+        bytecode_cache=jinja2.FileSystemBytecodeCache(str(compiled)) if compiled else None,
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
     )
     environment.filters |= {"shape": spell_shape, "measured": measured, "timings": plot.timings, "picture": _picture}
-    template = environment.from_string(files.read_text(TEMPLATE))
-    return template.render(manifest=manifest, benchmarks=benchmarks, whole=whole) + "\n"
+    return environment.get_template(TEMPLATE.name).render(manifest=manifest, benchmarks=benchmarks, whole=whole) + "\n"
 
 
 def _picture(benchmark: Benchmark) -> str:
