@@ -76,7 +76,7 @@ def main() -> None:
     options, more = parser.parse_known_args()
     with tempfile.TemporaryDirectory() as scratch:
         if options.seed:
-            weights.write(reader.load(PROTOTXT, Request(caffe={"seed": 0})).builder.supply.used, options.seed)
+            weights.write(reader.load(PROTOTXT, Request(caffe={"seed": 0})).builder.blob_lookup.used, options.seed)
         elif options.engines:
             sys.exit(engines(options.engines, Path(scratch), more))
         else:

@@ -4,4 +4,4 @@ pins:
   python: 3.14
   numpy: 2.6
 glibc: 2.28
-requirements: [filelock, h5py, invoke, platformdirs, protobuf, pydantic, pyyaml, rich]
+requirements: [filelock, h5py, invoke, jinja2, platformdirs, protobuf, pydantic, pyyaml, rich]

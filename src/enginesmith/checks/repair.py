@@ -13,7 +13,7 @@ from enginesmith.graph import registration
 from enginesmith.graph.core import Graph
 from enginesmith.graph.request import Request
 from enginesmith.graph.rewriter import Rewriter
-from enginesmith.lowering import uff as recovery
+from enginesmith.lowering import uff as uff_lowering
 
 # Rewriting a graph would hide these, and not mend them.
 BEYOND_REWRITING = "output-name", "input-name", "dangling-input", "operand-count", "training-mode"
@@ -43,7 +43,7 @@ def repair(checked: Checked, request: Request, target: Platform, path: Path) -> 
 
 
 def _rewritten(graph: Graph) -> Graph:
-    inferred = recovery.recover(graph, (), {})
+    inferred = uff_lowering.recover(graph, (), {})
     return order.arrange(Rewriter(inferred, dict(registration.input_layouts(inferred))).run())
 
 

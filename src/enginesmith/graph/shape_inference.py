@@ -1,4 +1,4 @@
-"""What each node of a UFF graph means: its shape, its type and, for a constant, its value.
+"""Shape inference: each node's shape, its type and, for a constant, its value.
 
 This is the meaning that TensorFlow gave the graph, which is not always what TensorRT makes of it (see `parser`).
 """

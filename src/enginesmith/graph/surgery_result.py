@@ -24,7 +24,7 @@ class SurgeryResult(NamedTuple):
         return self._replace(notes=notes, reference=reference)
 
     def after(self, surgeon: Surgeon) -> "SurgeryResult":
-        """The same facts under the names that the last edit left, with each new name traced to the original graph."""
+        """The same under the names that the last edit left, with each new name traced to the original graph."""
         graph = surgeon.graph
 
         def current(entries: Mapping[str, Any]) -> dict[str, Any]:

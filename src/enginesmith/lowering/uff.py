@@ -24,7 +24,7 @@ SEVERAL_RESULTS = "Split", "SplitV", "Unpack", "IdentityN"
 def recover(
     graph: Graph, outputs: Sequence[str], inputs: Mapping[str, Sequence[int]], for_uff: bool = True
 ) -> ShapeInference:
-    """The facts of a graph like `graph`, in which TensorFlow's ops that were written as plugins are UFF's own."""
+    """The shapes of a graph like `graph`, in which TensorFlow's ops that were written as plugins are UFF's own."""
     graph.outputs = [graph.find(name, "output").name for name in dict.fromkeys(outputs or graph.outputs)]
     if not graph.outputs:
         raise ModelError("The file marks no output. Name one with --output.")

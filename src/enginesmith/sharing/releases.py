@@ -7,8 +7,8 @@ from typing import NamedTuple
 from enginesmith.base import portable
 from enginesmith.base.errors import ModelError, UsageError, suggest
 from enginesmith.contract.records import JsonObject
-from enginesmith.results import folder as artifacts
 from enginesmith.results import report
+from enginesmith.results.folder import FORMAT, REPORT, Folder, listed
 from enginesmith.results.manifest import Manifest
 from enginesmith.sharing import schema
 from enginesmith.sharing.repository import Repository, cut, encode, sha256
@@ -36,7 +36,7 @@ def check_version(version: str) -> str:
 def publish(repository: Repository, folder: Path, manifest: Manifest, version: str | None) -> JsonObject:
     """Upload what the manifest lists. Without a version, the start of the release's digest is one."""
     manifest = manifest | {"engines": [record for record in manifest["engines"] if "error" not in record]}
-    name, digests = manifest["name"], artifacts.listed(manifest)
+    name, digests = manifest["name"], listed(manifest)
     repository.decode(encode(manifest), "The manifest to be published", schema.Manifest)
     manifest = portable.document(manifest)  # an earlier release may have written it
     sources = {file: folder / file for file in digests}
@@ -84,14 +84,14 @@ def find(repository: Repository, name: str | None, version: str | None, digest: 
     release = Release(digest, repository.package(digest, schema.Release))
     if name not in (None, release.manifest["name"]):
         raise ModelError(f"sha256:{digest} is a build of {release.manifest['name']}, not {name}. Check the digest.")
-    if release.manifest["format"] > artifacts.FORMAT:
+    if release.manifest["format"] > FORMAT:
         raise UsageError(f"The manifest is in format {release.manifest['format']}, a newer one. Upgrade enginesmith.")
     return release
 
 
 def download(repository: Repository, release: Release, manifest: Manifest, path: Path) -> None:
     """Make `path` hold the files of `manifest`, all or part of the release's. It is not touched until all are here."""
-    folder = artifacts.Folder(repository.store, path, ())
+    folder = Folder(repository.store, path, ())
     folder.refuse_to_replace(manifest)
 
     def fetch(name: str, digest: str) -> Path:
@@ -105,7 +105,7 @@ def download(repository: Repository, release: Release, manifest: Manifest, path:
     try:
         report.write(repository.store, path, manifest)
     except (LookupError, TypeError, ValueError, AttributeError):  # only the parts that place files were checked
-        (path / artifacts.REPORT).unlink(missing_ok=True)
+        (path / REPORT).unlink(missing_ok=True)
 
 
 def index(repository: Repository) -> dict[str, list[str]]:

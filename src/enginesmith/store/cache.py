@@ -193,12 +193,12 @@ class Store:
     def _sweep(self) -> None:
         """Remove the entries that killed runs left unfinished, once."""
         if not self._is_swept:
-            from enginesmith.store import gc as upkeep
+            from enginesmith.store import gc
 
             self._is_swept = True
             for path in list(self.root.glob("*/[0-9a-f]*.partial")):
                 with suppress(OSError):
-                    upkeep.remove(upkeep.Item(path, 0, 0))
+                    gc.remove(gc.Item(path, 0, 0))
 
     def _home(self, name: str, key: Any) -> Path:
         return self.root / name / fingerprint([key, code_version()])

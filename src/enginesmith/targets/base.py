@@ -83,14 +83,14 @@ class Target(ABC):
         message = outcome["error"]
         if log.is_file() and log.stat().st_size:
             from enginesmith.base.files import copy_file
-            from enginesmith.targets import diagnosis as logs
+            from enginesmith.targets import diagnosis
 
             kept = paths.cache_dir() / "logs" / f"{self.slug}.log"
             copy_file(log, kept)
             self.say(f"TensorRT's log is in {kept}")
-            diagnosis = logs.explain(log.read_text("utf-8", "replace"))
-            if diagnosis.code and diagnosis.code not in NOT_WORTH_ADDING:
-                message += f"\nThe log shows the cause [{diagnosis.code}]: {diagnosis.cause} {diagnosis.fix}"
+            found = diagnosis.explain(log.read_text("utf-8", "replace"))
+            if found.code and found.code not in NOT_WORTH_ADDING:
+                message += f"\nThe log shows the cause [{found.code}]: {found.cause} {found.fix}"
         return (ERRORS | {JobError.status: JobError})[outcome["status"]](message)
 
 

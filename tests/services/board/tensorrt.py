@@ -1,7 +1,7 @@
 """A stand-in for TensorRT on boards and in releases that the tests cannot have. It runs under Python 3.6.
 
 It offers only what the release in BOARD_TENSORRT offers. Its parsers make a layer `model`, which onnxruntime computes,
-and after it `layer1`, `layer2` and `layer3`, which copy the first output. The tests' process turns a UFF file into ONNX.
+and after it `layer1`, `layer2` and `layer3`, which copy the first output. The tests turn a UFF file into ONNX for it.
 Shuffles are computed for real. `layer2` is off by the factor BOARD_ERROR below FP32, and by BOARD_WRONG always. A batch
 that is not full is off by the factor BOARD_PARTIAL. BOARD_BUILD is Python that runs in the middle of a build.
 """

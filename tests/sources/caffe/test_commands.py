@@ -22,7 +22,7 @@ LOCAL = "--runner", "local"
 def net(tmp_path):
     (tmp_path / "net.prototxt").write_text(NET)
     for seed, name in enumerate(("net.caffemodel", "other.caffemodel")):
-        used = reader.load(tmp_path / "net.prototxt", Request(caffe={"seed": seed})).builder.supply.used
+        used = reader.load(tmp_path / "net.prototxt", Request(caffe={"seed": seed})).builder.blob_lookup.used
         weights.write(used, tmp_path / name)
     recipe = "format: 1\nsource:\n  caffe: {prototxt: net.prototxt, weights: net.caffemodel}\n"
     (tmp_path / "net.yaml").write_text(recipe)

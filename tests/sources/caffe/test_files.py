@@ -49,7 +49,7 @@ def write(tmp_path):
 @pytest.fixture
 def stored(write, tmp_path):
     """CLEAN's weights, which are also in net.caffemodel."""
-    used = reader.load(write(CLEAN), Request(caffe={"seed": 1})).builder.supply.used
+    used = reader.load(write(CLEAN), Request(caffe={"seed": 1})).builder.blob_lookup.used
     weights.write(used, tmp_path / "net.caffemodel")
     return used
 

@@ -87,7 +87,7 @@ def test_the_shipped_ssd512_is_the_published_network(shared, tmp_path):
     published = files(shared, "caffe_ssd_vgg", "*512*")[0]
     assert summary(SSD512) == summary(published)
     ours, theirs = (reader.load(path, request.Request(shapes_only=True)).builder for path in (SSD512, published))
-    assert ours.supply.used.keys() == theirs.supply.used.keys()
+    assert ours.blob_lookup.used.keys() == theirs.blob_lookup.used.keys()
 
 
 def test_shapes_need_no_weights_and_no_memory_for_them():

@@ -20,7 +20,7 @@ def cases(tmp_path_factory, plain_opencv):
         prototxt, caffemodel, arrays = (folder / f"{seed}.{suffix}" for suffix in ("prototxt", "caffemodel", "npy"))
         networks.Random(seed, prototxt)
         model = reader.load(prototxt, Request(caffe={"seed": seed}))
-        weights.write(model.builder.supply.used, caffemodel)
+        weights.write(model.builder.blob_lookup.used, caffemodel)
         shape = model.graph["data"].attrs["shape"][1:]
         np.save(arrays, np.random.RandomState(seed).normal(size=(2, *shape)).astype("float32"))
         jobs.append((prototxt, caffemodel, arrays, None))

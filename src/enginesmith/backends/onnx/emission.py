@@ -1,4 +1,4 @@
-"""From a graph of UFF operations, in the meaning that its facts give it, to an ONNX file."""
+"""Writes a graph whose shapes have been inferred as an ONNX file."""
 
 import math
 from collections.abc import Mapping

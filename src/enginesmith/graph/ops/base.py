@@ -25,7 +25,7 @@ class Op:
     def __init_subclass__(cls) -> None:
         OPS[cls.__name__] = cls()
 
-    # What the result is: takes the node, the facts so far and each operand's Value.
+    # What the result is: takes the node, the shape inference so far and each operand's Value.
     infer: Any
 
     def fold(self, node: Node, inferred: ShapeInference, *operands: Tensor) -> Tensor:
@@ -35,7 +35,7 @@ class Op:
         with np.errstate(all="ignore"):
             return Tensor.from_array(np.asarray(self.compute(node, inferred, *(tensor.array() for tensor in operands))))
 
-    # The same on numpy arrays: takes the node, the facts and each operand.
+    # The same on numpy arrays: takes the node, the shape inference and each operand.
     compute: Any
 
     def parse(self, node: Node, parser: "Parser") -> ParserTensor:

@@ -77,11 +77,11 @@ def node_name(name: str) -> str:
 
 
 class Builder(Lowering):
-    def __init__(self, network: Network, supply: BlobLookup, batch: int, tensorrt: str | None) -> None:
+    def __init__(self, network: Network, blob_lookup: BlobLookup, batch: int, tensorrt: str | None) -> None:
         self.ends = _end_names(network)
         names = [*self.ends.values(), *(node_name(layer.name) for layer in network.layers)]
         super().__init__(Graph(Node(name, "") for name in names), batch)
-        self.network, self.supply = network, supply
+        self.network, self.blob_lookup = network, blob_lookup
         self.can_slice = catalogue.release(tensorrt) >= (5, 1)
         self.declared_batch = max((shape[0] for shape in network.inputs.values()), default=1)
         self.blobs: dict[Blob, str] = {}
@@ -160,7 +160,7 @@ class Builder(Lowering):
         return x in self.graph.nodes and self.graph[self.graph.origin(x)].attrs.get("plugin") == "NMS_TRT"
 
     def learned(self, *needs: Need) -> list[Tensor]:
-        return self.supply.blobs(self.layer, needs)
+        return self.blob_lookup.blobs(self.layer, needs)
 
     def relu(self, x: str) -> str:
         return self.step("Activation", x, func="relu")

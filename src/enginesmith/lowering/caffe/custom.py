@@ -38,10 +38,10 @@ def handler(rule: Rule, declarations: Sequence[Mapping[str, Any]]) -> Function:
     def translate(net: Builder, *bottoms: str) -> str:
         takes = len(plugin.inputs or bottoms)
         require(bottoms and len(bottoms) == takes, f"has {len(bottoms)} bottoms, but {plugin.name} takes {takes}")
-        blobs, names = net.supply.present(net.layer), rule.get("blobs", [])
+        blobs, names = net.blob_lookup.present(net.layer), rule.get("blobs", [])
         problem = f"has {len(blobs)} learned blobs, and the recipe names {len(names)} fields for them"
         require(len(blobs) == len(names), problem, "Check its `blobs`, and the caffemodel")
-        net.supply.used[net.layer.name] = blobs
+        net.blob_lookup.used[net.layer.name] = blobs
         fields = {name: value for name, value in settings_of(net.layer).items() if name in plugin.fields}
         fields |= {name: blob.values() for name, blob in zip(names, blobs, strict=True)} | rule.get("fields", {})
         attrs: dict[str, Any] = {"plugin": plugin.name, "fields": plugin.typed(fields, f"Layer {net.layer.name!r}")}

@@ -44,7 +44,7 @@ def describe(model: Model, nodes: Sequence[str]) -> JsonObject:
         wiring: JsonObject = {"name": name, "bottom": bottoms[: MOST_BOTTOMS.get(kind)]}
         wiring["top"] = [names[blob] for blob in tops]
         if stand_in:
-            blobs = [blob.shape for blob in builder.supply.used.get(layer.name, ())]
+            blobs = [blob.shape for blob in builder.blob_lookup.used.get(layer.name, ())]
             shapes = {"bottoms": _shapes(model, layer.bottoms), "tops": _shapes(model, tops), "blobs": blobs}
             stand_ins[name] = {"name": layer.name, **stand_in, **shapes}
             layers.append({**wiring, "type": name})
@@ -65,7 +65,7 @@ def describe(model: Model, nodes: Sequence[str]) -> JsonObject:
 
 def weights(model: Model) -> Stored:
     """The blobs under the names that `describe` gives the layers, which are never the same twice."""
-    used, layers = model.builder.supply.used, model.builder.network.layers
+    used, layers = model.builder.blob_lookup.used, model.builder.network.layers
     return {_name(position, layer): used[layer.name] for position, layer in enumerate(layers) if used.get(layer.name)}
 
 

@@ -56,8 +56,8 @@ def load(prototxt: Path, request: Request) -> Model:
 
 
 def _build(net: Network, rules: dict[int, custom.Rule], request: Request, batch: int) -> Builder:
-    supply = BlobLookup(request.companion, request.shapes_only, (request.caffe or {}).get("seed"))
-    builder = Builder(net, supply, batch, request.tensorrt)
+    blob_lookup = BlobLookup(request.companion, request.shapes_only, (request.caffe or {}).get("seed"))
+    builder = Builder(net, blob_lookup, batch, request.tensorrt)
     builder.build({position: custom.handler(rule, request.plugins) for position, rule in rules.items()})
     return builder
 
@@ -86,15 +86,15 @@ def _drop_constant_outputs(builder: Builder, asked: bool) -> None:
 
 
 def _prepared(builder: Builder) -> SurgeryResult:
-    graph, supply = builder.graph, builder.supply
+    graph, blob_lookup = builder.graph, builder.blob_lookup
     notes = [*builder.network.notes, *dict.fromkeys(builder.notes)]
-    if supply.caffemodel and supply.filled:
+    if blob_lookup.caffemodel and blob_lookup.filled:
         notes.append(
-            f"The caffemodel lacks {_some(supply.filled)}, so the prototxt's own values are used, as in Caffe."
+            f"The caffemodel lacks {_some(blob_lookup.filled)}, so the prototxt's own values are used, as in Caffe."
         )
-    if supply.seeded:
+    if blob_lookup.seeded:
         notes.append("The weights are made up from a seed, so the engine is only good for timing. Give --weights.")
-    if spare := [name for name in supply.stored if name not in builder.network.names]:
+    if spare := [name for name in blob_lookup.stored if name not in builder.network.names]:
         notes.append(f"The caffemodel also has weights for {_some(spare)}, which the prototxt lacks.")
     detections = {
         "compare": COMPARE,

@@ -31,7 +31,7 @@ def batch_norm(net: Builder, settings: Settings, x: str) -> str:
 
     channels = (net.shape(x)[net.along(x, 1)],)
     needs = [Need(channels, "offset"), Need(channels, "factor"), Need((1,), "factor")]
-    if settings.scale_bias or len(net.supply.stored.get(net.layer.name, ())) == 5:  # in NVIDIA's Caffe
+    if settings.scale_bias or len(net.blob_lookup.stored.get(net.layer.name, ())) == 5:  # in NVIDIA's Caffe
         needs += [Need(channels, "factor"), Need(channels, "offset")]
     mean, variance, (count,), *learned = (blob.array().astype("float64") for blob in net.learned(*needs))
     factor, offset = learned or (np.ones(channels), np.zeros(channels))
