@@ -124,3 +124,16 @@ def test_a_draft_that_is_being_written_is_not_swept(tmp_path, monkeypatch):
         file.write(bytes(1 << 20))
         subprocess.run([sys.executable, "-c", other], cwd=tmp_path, check=True)
     assert (tmp_path / "a").stat().st_size == 1 << 20
+
+
+def test_an_engine_of_a_run_that_ended_before_its_manifest_is_replaced_unless_edited(project, board):
+    project.targets(board=board())
+    place = project.results / project.build()["folder"]
+    (project.results / "manifest.json").unlink()  # no manifest lists the engine, as after an interrupt
+    project.recipe(precision="fp16")
+    assert project.build()["settings"]["precision"] == "fp16"
+
+    (project.results / "manifest.json").unlink()
+    edit(place / "engine.json")
+    project.recipe(precision="fp32")
+    assert "engine.json would be overwritten" in project.build(status=2)

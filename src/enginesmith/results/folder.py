@@ -3,7 +3,7 @@
 Nothing in the folder is replaced or removed but files that enginesmith wrote and that nobody has changed since.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import cast
@@ -18,6 +18,7 @@ from enginesmith.store.cache import Store, fingerprint
 FORMAT = 1
 MANIFEST = "manifest.json"
 REPORT = "report.html"
+RECEIPT = "receipt"
 
 # Results of an earlier build stay valid while these, and the files that both builds made, are the same.
 ORIGIN = ("enginesmith", "recipe", "inputs", "toolchain", "converter")
@@ -63,10 +64,15 @@ class Folder:
         return merged
 
     def export(self, sources: Mapping[str, Path]) -> None:
-        """Copy in files that the next manifest will list, such as an engine's."""
+        """Copy in files that the next manifest will list, such as an engine's.
+
+        The store remembers them, so that they can still be replaced if the run ends before that manifest.
+        """
         with self._locked():
             due = [name for name, source in sources.items() if not self._holds({name: self.store.digest(source)})]
             self._refuse_to_lose(self.read(), due)
+            for name in due:
+                self.store.stage(RECEIPT, self._receipt(self.path / name, sources[name]), lambda _: None)
             self._export(sources)
 
     def lacking(self, manifest: Manifest) -> dict[str, str]:
@@ -95,9 +101,17 @@ class Folder:
     def _refuse_to_lose(self, earlier: Manifest, names: Iterable[str]) -> None:
         """Fail unless the manifest, the report and these files can all be replaced."""
         written = {self.path / name: digest for name, digest in listed(earlier).items()}
-        tests = dict.fromkeys(names, lambda path: self.store.digest(path) == written.get(path))
+
+        def is_ours(path: Path) -> bool:
+            is_listed = self.store.digest(path) == written.get(path)
+            return is_listed or self.store.find(RECEIPT, self._receipt(path, path)) is not None
+
+        tests: dict[str, Callable[[Path], bool]] = dict.fromkeys(names, is_ours)
         tests |= {MANIFEST: lambda _: bool(earlier), REPORT: _is_our_report}
         ownership.refuse(self.path / name for name in tests if not ownership.is_free(self.path / name, tests[name]))
+
+    def _receipt(self, path: Path, content: Path) -> list[str]:
+        return [str(path.resolve()), self.store.digest(content)]
 
     def _write(self, earlier: Manifest, manifest: Manifest, sources: Mapping[str, Path]) -> None:
         self._refuse_to_lose(earlier, sources)
