@@ -17,7 +17,7 @@ def net(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (path := tmp_path / "net.prototxt").write_text(NET)
     for seed in (1, 2):
-        used = reader.load(path, Request(caffe={"seed": seed})).builder.supply.used
+        used = reader.load(path, Request(caffe={"seed": seed})).builder.blob_lookup.used
         weights.write(used, tmp_path / f"{seed}.caffemodel")
 
 
