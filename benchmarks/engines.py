@@ -48,8 +48,14 @@ def measure(word: str, scratch: Path, options: argparse.Namespace) -> list[Any]:
         stage.raise_failures(records)
         return records[0]
 
+    def built(store: str) -> dict[str, Any]:
+        build = start(store)
+        build.publish("onnx")
+        build.build_engines(["local"])
+        return only(build.engines)
+
     locking.pin(start(), ["local"])
-    cold, again = (only(stage.build(start(store).engine_model(), ["local"])) for store in ("store", "empty"))
+    cold, again = built("store"), built("empty")
     words = [
         Local("local", (), None).python,
         bundle.write(start().engine_model().on(cold["platform"]["tensorrt"])),
